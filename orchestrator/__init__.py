@@ -1,0 +1,1 @@
+"""Plans, schedules, stores and reports sweeps."""

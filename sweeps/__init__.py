@@ -1,0 +1,1 @@
+"""The bundled sweep files and the published figures."""
