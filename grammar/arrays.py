@@ -1,0 +1,100 @@
+"""Sentences as padded arrays of word ids, with their binary trees as arrays of split depths."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+PAD = -1
+ID = np.dtype("<i2")
+
+
+def widen(rows: Array, width: int) -> Array:
+    """Pads, or cuts, to this width."""
+    wide = np.full((len(rows), width), PAD, dtype=rows.dtype)
+    wide[:, : rows.shape[1]] = rows[:, :width]
+    return wide
+
+
+def pad_rows(rows: Sequence[Sequence[int]]) -> Array:
+    lengths = np.array([len(row) for row in rows], dtype=np.int64)
+    padded = np.full((len(rows), lengths.max(initial=0)), PAD, dtype=ID)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = [value for row in rows for value in row]
+    return padded
+
+
+def same_rows(first: Array, second: Array) -> Array:
+    width = max(first.shape[1], second.shape[1])
+    return np.asarray((widen(first, width) == widen(second, width)).all(axis=1))
+
+
+def row_keys(rows: Array) -> list[bytes]:
+    """Equal for equal sentences, whatever their padding. An id never ends in the byte that padding is made of."""
+    data, size = rows.astype(ID).tobytes(), ID.itemsize * rows.shape[1]
+    return [data[row * size : (row + 1) * size].rstrip(b"\xff") for row in range(len(rows))]
+
+
+class Sentences(NamedTuple):
+    """`depths[n, i]` is the depth of the node that splits tokens i and i + 1. Both arrays have one shape."""
+
+    tokens: Array
+    depths: Array
+
+    @property
+    def lengths(self) -> Array:
+        return np.asarray((self.tokens != PAD).sum(axis=1))
+
+    def take(self, rows: Array | slice) -> "Sentences":
+        return Sentences(self.tokens[rows], self.depths[rows])
+
+    def resized(self, width: int) -> "Sentences":
+        return Sentences(widen(self.tokens, width), widen(self.depths, width))
+
+    def trimmed(self) -> "Sentences":
+        return self.resized(int(self.lengths.max(initial=0)))
+
+    def where(self, mask: Array, other: "Sentences") -> "Sentences":
+        """These sentences, with the rows under the mask taken from `other`, which holds only those rows."""
+        width = max(self.tokens.shape[1], other.tokens.shape[1])
+        mixed, other = self.resized(width), other.resized(width)
+        mixed.tokens[mask], mixed.depths[mask] = other
+        return mixed
+
+    def followed_by(self, token: Array | int) -> "Sentences":
+        """`[ sentence token ]`."""
+        rows, lengths = np.arange(len(self.tokens)), self.lengths
+        tokens, depths = self.resized(self.tokens.shape[1] + 1)
+        depths += depths != PAD
+        tokens[rows, lengths], depths[rows, lengths - 1] = token, 0
+        return Sentences(tokens, depths)
+
+    def bracketed(self, opening: int, closing: int) -> "Sentences":
+        """With a pair of brackets round every node but the root. The result has no tree."""
+        if not len(self.tokens):
+            return self
+        # Between two tokens, the nodes below their split end, and as many begin as lead down to the next token.
+        # A token is one level below the deeper of the splits on either side of it.
+        after = np.maximum(self.depths, 0)
+        before = np.roll(after, 1, axis=1)
+        before[:, 0] = 0
+        level, real = np.maximum(before, after), self.tokens != PAD
+        opened, closed = level - before, level - after
+        sizes = (opened + 1 + closed) * real
+        pieces = np.stack(np.broadcast_arrays(ID.type(opening), self.tokens, ID.type(closing)), axis=2)
+        flat = np.repeat(pieces[real].ravel(), np.stack([opened, real, closed], axis=2)[real].ravel())
+        lengths = sizes.sum(axis=1)
+        tokens = np.full((len(lengths), lengths.max()), PAD, dtype=ID)
+        tokens[np.arange(tokens.shape[1]) < lengths[:, None]] = flat
+        return Sentences(tokens, np.full_like(tokens, PAD))
+
+
+def no_sentences() -> Sentences:
+    return Sentences(np.empty((0, 0), dtype=ID), np.empty((0, 0), dtype=ID))
+
+
+def concatenate(parts: Sequence[Sentences]) -> Sentences:
+    width = max((part.tokens.shape[1] for part in parts), default=0)
+    tokens, depths = zip(*(part.resized(width) for part in (no_sentences(), *parts)), strict=True)
+    return Sentences(np.concatenate(tokens), np.concatenate(depths))

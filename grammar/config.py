@@ -1,0 +1,38 @@
+"""The data settings."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+EVIDENCE = ("ambiguous", "hierarchical", "linear")
+
+
+def _setting(default: Any, text: str) -> Any:
+    return field(default=default, metadata={"help": text})
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    grammar: str = _setting("mccoy2020", "The language: mccoy2020, mulligan2021 or the path of a .gr file.")
+    task: str = _setting("question", "The target task: question, tense, passive or one of your own.")
+    evidence: str = _setting(
+        "ambiguous", "ambiguous withholds the deciding examples; hierarchical or linear answers them so."
+    )
+    side_tasks: tuple[str, ...] = _setting((), "More tasks to train on, each as TASK:EVIDENCE.")
+    auxiliaries: bool = _setting(False, "Tense sentences of mccoy2020 use did and didn't, not past verbs.")
+    brackets: bool = _setting(False, "Write the parse into sources and targets.")
+    shots: int = _setting(0, "How many gen examples are moved into the training set.")
+    withhold: str = _setting(
+        "strict", "strict, or differing_auxiliaries to keep questions whose auxiliaries are one word."
+    )
+    max_source_length: int | None = _setting(None, "Drop examples whose source has more tokens than this.")
+    train_size: int = _setting(100_000, "Training examples per task.")
+    dev_size: int = _setting(1_000, "Dev examples per task.")
+    test_size: int = _setting(10_000, "Test examples.")
+    gen_size: int = _setting(10_000, "Gen examples, before shots are taken from them.")
+    data_seed: int = _setting(0, "The seed from which the sentences are drawn.")
+    data_files: str | None = _setting(None, "Read PREFIX.train, .dev, .test and .gen instead of sampling.")
+    data_splits: str | None = _setting(None, "Which file is which split, such as dev=val,gen=test.")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.side_tasks, list):
+            object.__setattr__(self, "side_tasks", tuple(self.side_tasks))

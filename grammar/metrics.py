@@ -1,0 +1,126 @@
+"""Scores predictions."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from grammar.arrays import PAD, Array
+from grammar.cfg import BRACKETS
+from grammar.dataset import Dataset
+from grammar.errors import DataError, suggest
+from grammar.tasks import get_task
+from grammar.tasks.question import EDITS
+from grammar.tasks.task import Example
+from grammar.textfile import tokenize
+
+METRICS_VERSION = 1
+
+_DELETED = {"1": "the first auxiliary", "2": "the second auxiliary", "n": "no auxiliary"}
+_PREPOSED = {"1": "the first", "2": "the second", "o": "one that is not in the input"}
+METRICS: dict[str, str] = {
+    "test_exact": "The test output is the target, word for word.",
+    "test_pos": "The test output has the target's parts of speech.",
+    "gen_hierarchical": "The task's headline metric, where the gen targets follow the hierarchical rule.",
+    "gen_exact": "The gen output is the target, word for word.",
+    "gen_pos": "The gen output has the target's parts of speech.",
+    "gen_first_word": "The first word is the target's.",
+    "gen_first_word_first_aux": "The first word is an auxiliary of the input that the target does not front.",
+    "gen_first_word_other_aux": "The first word is an auxiliary that is not in the input.",
+    "gen_first_word_non_aux": "The first word is not an auxiliary.",
+    "gen_first_word_orc": "gen_first_word among subjects with an object relative clause.",
+    "gen_first_word_src_t": "gen_first_word among subjects with a transitive subject relative clause.",
+    "gen_first_word_src_i": "gen_first_word among subjects with an intransitive subject relative clause.",
+    **{
+        f"gen_{edit}": f"Deletes {_DELETED[edit[1]]} and preposes {_PREPOSED[edit[3]]}; the rest is exact."
+        for edit in EDITS
+    },
+    "gen_other": "The output is none of the nine ways to delete and prepose an auxiliary.",
+    "gen_main_verb": "The parts of speech and the main verb are right.",
+    "gen_main_verb_wrong_agreement": "The parts of speech and the main verb's stem are right, not its number.",
+    "gen_main_verb_number": "The parts of speech and the main verb's number are right.",
+    "gen_main_verb_wrong_number": "The parts of speech are right and the main verb has the other number.",
+    "gen_agree_recent": "The output is the linear rule's, word for word.",
+    "gen_main_auxiliary": "The target's main auxiliary stands in its place in the output.",
+    "gen_object_np": "The output starts with the target's noun phrase, then a copula.",
+}
+
+
+class Count(NamedTuple):
+    hits: int
+    total: int
+
+
+def score(
+    dataset: Dataset,
+    split_name: str,
+    predictions: Array | Sequence[str],
+    rows: Array | Sequence[int] | None = None,
+) -> dict[str, Count]:
+    """Every metric that applies, by column name. `rows` says which examples the predictions are for."""
+    if split_name not in dataset.splits:
+        raise DataError(f"There is no split {split_name!r}. {suggest(split_name, dataset.splits)}")
+    split = dataset.splits[split_name]
+    chosen = np.arange(len(split)) if rows is None else np.asarray(rows, dtype=np.int64)
+    if len(predictions) != len(chosen):
+        raise DataError(
+            f"There are {len(predictions):,} predictions for {len(chosen):,} {split_name} examples. "
+            "Give one for each."
+        )
+    if not len(chosen):
+        return {}
+    if chosen.min() < 0 or chosen.max() >= len(split):
+        raise DataError(f"rows must lie from 0 to {len(split) - 1}, the last row of the {split_name} set.")
+    outputs, targets = _outputs(dataset, predictions), dataset.word_lists(split.target[chosen], BRACKETS)
+    counts = {
+        "exact": Count(sum(map(list.__eq__, outputs, targets)), len(chosen)),
+        "pos": Count(sum(map(dataset.lexicon.same_tags, outputs, targets)), len(chosen)),
+    }
+    if split_name == "gen":
+        task = get_task(dataset.task, dataset.paper)
+        counts |= _tally(map(task.metrics, _examples(dataset, chosen, targets), outputs))
+        if dataset.gen_rule == "hierarchical" and task.headline in counts:
+            counts["hierarchical"] = counts[task.headline]
+    named = {f"{split_name}_{name}": count for name, count in counts.items()}
+    return {name: named[name] for name in METRICS if name in named} | named
+
+
+def _tally(results: Iterable[Mapping[str, bool]]) -> dict[str, Count]:
+    hits: Counter[str] = Counter()
+    totals: Counter[str] = Counter()
+    for (names, values), times in Counter((tuple(r), tuple(r.values())) for r in results).items():
+        for name, hit in zip(names, values, strict=True):
+            if hit not in (False, True):
+                raise DataError(f"The metric {name} returned {hit!r}. Return True or False.")
+            hits[name] += times * bool(hit)
+            totals[name] += times
+    return {name: Count(hits[name], total) for name, total in totals.items()}
+
+
+def _outputs(dataset: Dataset, predictions: Array | Sequence[str]) -> list[list[str]]:
+    if isinstance(predictions[0], str):
+        return [[word for word in tokenize(text) if word not in BRACKETS] for text in predictions]
+    ids = np.asarray(predictions)
+    if ids.ndim != 2 or ids.dtype.kind not in "iu" or ((ids < PAD) | (ids >= len(dataset.vocabulary))).any():
+        raise DataError(
+            f"Predictions must be strings, or rows of word ids from {PAD} to {len(dataset.vocabulary) - 1}."
+        )
+    return dataset.word_lists(ids, BRACKETS)
+
+
+def _examples(dataset: Dataset, rows: Array, targets: list[list[str]]) -> list[Example]:
+    gen, lexicon = dataset.splits["gen"], dataset.lexicon
+    sources = dataset.word_lists(gen.source[rows], BRACKETS)
+    outputs: list[Sequence[list[str] | None]] = [[None] * len(rows)] * 2
+    if gen.rival is not None:
+        rivals = dataset.word_lists(gen.rival[rows], BRACKETS)
+        outputs = [rivals, targets] if dataset.gen_rule == "linear" else [targets, rivals]
+    facts: list[dict[str, int]] = [{} for _ in targets]
+    for name, values in gen.facts.items():
+        for known, value in zip(facts, values[rows].tolist(), strict=True):
+            known[name] = value
+    return [
+        Example(source[:-1], target, hierarchical, linear, known, lexicon)
+        for source, target, hierarchical, linear, known in zip(sources, targets, *outputs, facts, strict=True)
+    ]

@@ -1,0 +1,77 @@
+"""What a task is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from grammar.trees import Tree, features, paradigm
+
+
+class Differ(NamedTuple):
+    """A condition's answer when it depends on the words: true where these two leaves are different words."""
+
+    first: Tree
+    second: Tree
+
+
+class Lexicon:
+    """What metrics may ask about a word. An unknown word has no tag, no number and no other forms."""
+
+    def __init__(self, classes: Mapping[str, Sequence[str]]) -> None:
+        self.tag = {".": ".", "?": "."}  # word -> the category of the first class that lists it
+        self.number: dict[str, str] = {}  # word -> sg or pl
+        self.stem: dict[str, tuple[str, int]] = {}  # word -> a value that all its forms share
+        for label, words in classes.items():
+            for place, word in enumerate(words):
+                self.tag.setdefault(word, label.partition("_")[0])
+                self.stem.setdefault(word, (paradigm(label), place))
+                for number in {"sg", "pl"}.intersection(features(label)):
+                    self.number.setdefault(word, number)
+
+    def same_tags(self, output: list[str], target: list[str]) -> bool:
+        return output == target or list(map(self.tag.get, output)) == list(map(self.tag.get, target))
+
+
+class Example(NamedTuple):
+    """A gen example as a metric sees it: lists of words, with end marks and without brackets or marker."""
+
+    source: list[str]
+    target: list[str]
+    hierarchical: list[str] | None  # the rules' outputs; None if the sentence could not be parsed
+    linear: list[str] | None
+    facts: dict[str, int]  # from Task.facts; empty if the sentence could not be parsed
+    lexicon: Lexicon
+
+
+Condition = Callable[[Tree], bool | Differ]
+
+
+def first_word(example: Example, output: list[str]) -> dict[str, bool]:
+    return {"first_word": output[:1] == example.target[:1]}
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A transformation with two rules. Rules and conditions get the sentence's tree without its full stop."""
+
+    markers: tuple[str, str]  # the word that asks for the transformation, and the one that asks for a copy
+    hierarchical: Callable[[Tree], Tree]
+    linear: Callable[[Tree], Tree]
+    end_mark: str = "."  # of a transformed sentence
+    # Examples on which the rules differ are always withheld. This condition withholds more.
+    withheld: Condition | None = None
+    # The gen set holds examples on which the rules differ. This condition narrows it.
+    gen: Condition | None = None
+    # Name -> hit, for one gen example and output. An example counts only towards the names returned for it.
+    metrics: Callable[[Example, list[str]], Mapping[str, bool]] = first_word
+    headline: str = "first_word"  # the metric that gen_hierarchical repeats
+    version: int = 1  # raise it when a change alters the data
+    facts: Callable[[Tree], dict[str, int]] | None = None  # small whole numbers that `metrics` needs
+    # Values of the `withhold` setting other than strict, each with the only examples that it withholds.
+    withhold: Mapping[str, Condition] = field(default_factory=dict)
+    # With ambiguous evidence: the fact whose values get equal shares of the gen set, and the order of drawing.
+    balance: str | None = None
+    train_first: bool = False
+    by_paper: Mapping[str, Task] = field(default_factory=dict)  # for a grammar with a `#: paper NAME` line

@@ -1,0 +1,94 @@
+"""Tense reinflection: each verb agrees with its subject, or with the nearest noun before it."""
+
+from dataclasses import replace
+
+from grammar.errors import DataError
+from grammar.tasks.syntax import first, number
+from grammar.tasks.task import Example, Task
+from grammar.trees import Tree
+
+
+def is_past(leaf: Tree) -> bool:
+    return leaf.category in ("V", "Aux") and "past" in leaf.features
+
+
+def agree_with_subject(sentence: Tree) -> Tree:
+    """A verb's subject is the nearest noun phrase before it whose parent also holds the verb."""
+    controllers: dict[Tree, Tree | None] = {}
+    _find_subjects(sentence, None, controllers)
+    return _reinflect(sentence, controllers)
+
+
+def _find_subjects(phrase: Tree, subject: Tree | None, found: dict[Tree, Tree | None]) -> None:
+    for child in phrase.children:
+        if child.category == "NP":
+            # A relative clause without a subject of its own agrees with the phrase that it modifies.
+            _find_subjects(child, child, found)
+            subject = child
+        elif child.children:
+            _find_subjects(child, subject, found)
+        elif is_past(child):
+            found[child] = subject
+
+
+def agree_with_recent(sentence: Tree) -> Tree:
+    controllers: dict[Tree, Tree | None] = {}
+    noun = None
+    for leaf in sentence.leaves:
+        if leaf.category == "N":
+            noun = leaf
+        elif is_past(leaf):
+            controllers[leaf] = noun
+    return _reinflect(sentence, controllers)
+
+
+def _reinflect(sentence: Tree, controllers: dict[Tree, Tree | None]) -> Tree:
+    first(list(controllers), "a past verb or auxiliary (V or Aux with the feature past)")
+    changes = {}
+    for verb, controller in controllers.items():
+        if controller is None:
+            raise DataError("it needs a noun phrase (NP) before each verb")
+        changes[verb] = verb.inflect(number(controller))
+    return sentence.replace(changes)
+
+
+def facts(sentence: Tree) -> dict[str, int]:
+    outer = sentence.find("Aux", outside="NP") + sentence.find("V", outside="NP")
+    return {"main": first([leaf for leaf in outer if is_past(leaf)], "a past main verb").position}
+
+
+def main_verb_metrics(example: Example, output: list[str]) -> dict[str, bool]:
+    if "main" not in example.facts:
+        return {}
+    lexicon, place = example.lexicon, example.facts["main"]
+    wanted = example.target[place]
+    got = output[place] if lexicon.same_tags(output, example.target) else ""
+    has_number = got in lexicon.number
+    right_number = has_number and lexicon.number[got] == lexicon.number.get(wanted)
+    wrong_number = has_number and not right_number
+    return {
+        "main_verb": got == wanted,
+        "main_verb_wrong_agreement": wrong_number and lexicon.stem[got] == lexicon.stem[wanted],
+        "main_verb_number": right_number,
+        "main_verb_wrong_number": wrong_number,
+        "agree_recent": output == example.linear,
+    }
+
+
+def main_auxiliary_metrics(example: Example, output: list[str]) -> dict[str, bool]:
+    if "main" not in example.facts:
+        return {}
+    place = example.facts["main"]
+    return {"main_auxiliary": output[place : place + 1] == [example.target[place]]}
+
+
+_TENSE = Task(
+    markers=("present", "past"),
+    hierarchical=agree_with_subject,
+    linear=agree_with_recent,
+    metrics=main_verb_metrics,
+    headline="main_verb",
+    facts=facts,
+)
+_MULLIGAN = replace(_TENSE, metrics=main_auxiliary_metrics, headline="main_auxiliary")
+TENSE = replace(_TENSE, by_paper={"mulligan2021": _MULLIGAN})

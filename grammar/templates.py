@@ -1,0 +1,137 @@
+"""Applies a task's rules to many sentences at once: once per sentence shape, then by array look-ups."""
+
+from array import array
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from grammar.arrays import ID, PAD, Array, Sentences, pad_rows, widen
+from grammar.cfg import Derivation, Grammar
+from grammar.errors import DataError, suggest
+from grammar.tasks.task import Condition, Differ, Task
+from grammar.trees import Tree, split_depths
+
+Shape = tuple[str, Derivation]  # a start symbol and a derivation from it
+T = TypeVar("T")
+
+
+class Batch(NamedTuple):
+    """Sentences without their full stops. `places` says which word of its class each leaf is."""
+
+    shapes: list[Shape]
+    places: Array
+
+    def take(self, rows: Array) -> "Batch":
+        return Batch([self.shapes[row] for row in rows.tolist()], self.places[rows])
+
+
+class Templates:
+    """A template packs (word class, source position, split depth) for each leaf of a tree into bytes."""
+
+    def __init__(self, grammar: Grammar, name: str, task: Task) -> None:
+        self.grammar, self.name, self.task = grammar, name, task
+        self._class_ids = {label: index for index, label in enumerate(grammar.classes)}
+        self._sizes = [len(words) for words in grammar.classes.values()]
+        # All classes end to end, and one more for padding, which index -1 finds.
+        self._starts = np.cumsum([0, *self._sizes])
+        self._words = np.array(
+            [grammar.ids[w] for c in grammar.classes.values() for w in c] + [PAD], dtype=ID
+        )
+        self._results: dict[object, dict[Shape, Any]] = {}
+        self._trees: dict[Shape, Tree] = {}
+
+    def forget_trees(self) -> None:
+        """Trees are kept while one batch is worked on. Kept for good, they would fill the memory."""
+        self._trees.clear()
+
+    def classes(self, shapes: list[Shape]) -> Array:
+        """The class id of each leaf."""
+        return self._templates(shapes, _unchanged)[:, :, 0]
+
+    def source(self, batch: Batch) -> Sentences:
+        return self.apply(_unchanged, batch)
+
+    def apply(self, rule: Callable[[Tree], Tree], batch: Batch) -> Sentences:
+        classes, positions, depths = np.moveaxis(self._templates(batch.shapes, rule), 2, 0)
+        places = np.where(positions >= 0, np.take_along_axis(batch.places, positions, axis=1), 0)
+        return Sentences(self._words[self._starts[classes] + places], depths.astype(ID))
+
+    def holds(self, condition: Condition, batch: Batch, source: Sentences) -> Array:
+        def compared(tree: Tree) -> tuple[int, int]:
+            answer = condition(tree)
+            if isinstance(answer, Differ):
+                return answer.first.position, answer.second.position
+            return 0, -1 if answer else 0  # the first word differs from padding, and never from itself
+
+        pairs = np.array(self._each(batch.shapes, condition, compared), dtype=np.int64).reshape(-1, 2)
+        words = np.take_along_axis(widen(source.tokens, source.tokens.shape[1] + 1), pairs, axis=1)
+        return np.asarray(words[:, 0] != words[:, 1])
+
+    def facts(self, shapes: list[Shape]) -> dict[str, Array]:
+        if self.task.facts is None or not shapes:
+            return {}
+        rows = self._each(shapes, self.task.facts, self.task.facts)
+        names = list(rows[0])
+        if any(row.keys() != rows[0].keys() for row in rows):
+            raise DataError(f"task {self.name}: `facts` must return the same names for every sentence.")
+        return dict(zip(names, pad_rows([[row[name] for name in names] for row in rows]).T, strict=True))
+
+    def _templates(self, shapes: list[Shape], rule: Callable[[Tree], Tree]) -> Array:
+        packed = self._each(shapes, rule, lambda tree: self._pack(rule(tree), tree))
+        size = max(map(len, packed), default=0)
+        data = b"".join([template.ljust(size, b"\xff") for template in packed])
+        return np.frombuffer(data, dtype=np.int16).reshape(len(shapes), size // 6, 3)
+
+    def _each(self, shapes: Sequence[Shape], key: object, function: Callable[[Tree], T]) -> list[T]:
+        known = self._results.setdefault(key, {})
+        results = []
+        for shape in shapes:
+            if (result := known.get(shape)) is None:
+                result = known[shape] = self._run(function, shape)
+            results.append(result)
+        return results
+
+    def _run(self, function: Callable[[Tree], T], shape: Shape) -> T:
+        if (tree := self._trees.get(shape)) is None:
+            tree = self._trees[shape] = self.grammar.tree(*shape)
+        try:
+            return function(tree)
+        except DataError as error:
+            words = " ".join(next(iter(self.grammar.classes[leaf.label])) for leaf in tree.leaves)
+            raise DataError(
+                f"The task {self.name} does not fit the grammar {self.grammar.name}, which makes {words!r}: "
+                f"{error}. Choose another grammar or task, or change the grammar file."
+            ) from None
+
+    def _pack(self, tree: Tree, source: Tree) -> bytes:
+        if not isinstance(tree, Tree):
+            raise DataError(f"a rule must return a Tree, not {tree!r}")
+        values: list[int] = []
+        for leaf, depth in zip(tree.leaves, [*split_depths(tree), PAD], strict=True):
+            if leaf.position < 0 or leaf is not source.leaves[leaf.position]:
+                self._check_new_leaf(leaf, source)
+            values += (self._class_ids[leaf.label], leaf.position, depth)
+        return array("h", values).tobytes()
+
+    def _check_new_leaf(self, leaf: Tree, source: Tree) -> None:
+        classes = self.grammar.classes
+        if leaf.label not in classes:
+            raise DataError(
+                f"it needs the word class {leaf.label}. {suggest(leaf.label, classes)}".rstrip(". ")
+            )
+        origin = source.leaves[leaf.position].label
+        if leaf.position >= 0 and len(classes[leaf.label]) != len(classes[origin]):
+            raise DataError(
+                f"{leaf.label} and {origin} must list the same number of words, in the same order"
+            )
+
+
+def _unchanged(tree: Tree) -> Tree:
+    return tree
+
+
+@lru_cache(maxsize=8)
+def templates_for(grammar: Grammar, name: str, task: Task) -> Templates:
+    return Templates(grammar, name, task)

@@ -1,0 +1,50 @@
+"""Reads text files however they were saved. Every file of this package comes in through here."""
+
+import codecs
+import unicodedata
+from pathlib import Path
+
+from grammar.errors import MAX_DATA_BYTES, DataError
+
+# Word processors curl the apostrophe of "don't", and joined files have byte-order marks in the middle.
+_REPAIRS = {"\r\n": "\n", "\r": "\n", "\u2019": "'", "\u00a0": " ", "\ufeff": "", "\u200b": "", "\x1a": ""}
+
+
+def stamp(path: Path) -> tuple[str, int, int, int]:
+    """A cache key that changes when the file does."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}. Check the path.") from None
+    return str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def read_lines(path: Path, max_bytes: int = MAX_DATA_BYTES) -> list[str]:
+    """Every line, blank ones included so that line numbers hold, without its line ending."""
+    try:
+        with path.open("rb") as file:
+            raw = b"" if (large := path.stat().st_size > max_bytes) else file.read(max_bytes + 1)
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}. Check the path.") from None
+    if large or len(raw) > max_bytes:
+        raise DataError(f"{path} is larger than the limit of {max_bytes:,} bytes. Use a smaller file.")
+    try:
+        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise DataError(
+            f"{path}, line {line}: byte {raw[error.start]:#x} is not UTF-8. Save the file as UTF-8 text."
+        ) from None
+    if "\0" in text:
+        raise DataError(f"{path} holds zero bytes, so it is not UTF-8 text. Save the file as UTF-8 text.")
+    for old, new in _REPAIRS.items():
+        text = text.replace(old, new)
+    return unicodedata.normalize("NFC", text).removesuffix("\n").split("\n")
+
+
+def tokenize(text: str) -> list[str]:
+    """Words. End marks and brackets are words too, even when typed without a space."""
+    for mark in "[]?":
+        if mark in text:
+            text = text.replace(mark, f" {mark} ")
+    return f"{text} ".replace(". ", " . ").split()
