@@ -1,0 +1,180 @@
+"""Runs grouped into conditions: the cleaned table that every statistic and figure starts from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from orchestrator.analysis.results import HEADLINES, LEARNED, TRAINING_MEASURES, Results, Row, is_metric
+
+FINISHED = pl.col("status") == "finished"
+
+# Settings whose defaults follow from the model or the data. They name a condition only when they add to it.
+FOLLOWERS = (
+    "min_steps", "eval_every", "batch_size", "patience", "max_steps", "min_slots", "cut_loss", "withhold",
+    "max_source_length", "dropout", "teacher_forcing",
+)  # fmt: skip
+
+
+@dataclass
+class Series:
+    """Conditions that differ only along some setting."""
+
+    held: Row
+    conditions: list[int]
+    pooled_over: list[str]
+
+    @property
+    def label(self) -> str:
+        return label(self.held)
+
+
+class Conditions:
+    """Added columns start with an underscore, so that they cannot collide with a table's own.
+
+    `runs` gains `_condition`, `_learned` and `gen`, and holds no measure of a run that did not finish.
+    `table` has a row per condition, whose position is its `_condition`.
+    """
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.by = by = list(results.by)
+        runs = results.runs
+        absent = [m for m in ("test_exact", "gen_hierarchical") if m not in runs.columns]
+        runs = runs.with_columns(pl.lit(None, pl.Float64).alias(m) for m in absent)
+        measures = [c for c in runs.columns if (is_metric(c) or c in TRAINING_MEASURES) and c not in by]
+        runs = runs.with_columns(pl.col(measures).cast(pl.Float64))
+        runs = runs.with_columns(pl.when(FINISHED & pl.col(m).is_finite()).then(m).alias(m) for m in measures)
+        runs = runs.with_columns(
+            gen=pl.coalesce(m for m in HEADLINES if m in measures), _learned=pl.col("test_exact") >= LEARNED
+        )
+        first = ["gen_hierarchical", "gen", "test_exact"]
+        rest = sorted((m for m in measures if m not in first), key=lambda m: not is_metric(m))
+        self.measures = first + [m for m in rest if runs[m].count()]
+        # Under linear evidence only `gen` has a value, and a plot of gen_hierarchical would have gaps.
+        self.headline = (
+            "gen" if runs["gen"].count() > runs["gen_hierarchical"].count() else "gen_hierarchical"
+        )
+        if not runs["gen"].count():
+            self.headline = next((m for m in self.measures[3:] if m.startswith("gen_")), self.headline)
+
+        if by:
+            self.table = _in_order(runs.select(by).unique(maintain_order=True)).with_row_index("_condition")
+            self.runs = runs.join(self.table, on=by, how="left", nulls_equal=True, maintain_order="left")
+        else:
+            self.table = pl.DataFrame({"_condition": [0]}, schema={"_condition": pl.UInt32})
+            self.runs = runs.with_columns(_condition=pl.lit(0, pl.UInt32))
+
+    def __len__(self) -> int:
+        return self.table.height
+
+    @cached_property
+    def axes(self) -> list[str]:
+        """`by` without the settings that merely repeat others."""
+        axes = list(self.by)
+        same_halves = "cell" in axes and not self.table["cell"].null_count()
+        for setting in (*FOLLOWERS, *(("decoder", "encoder") if same_halves else ("cell",))):
+            rest = [a for a in axes if a != setting]
+            if rest and setting not in self.results.correlate and self.table.n_unique(rest) == len(self):
+                axes = rest
+        return axes
+
+    @cached_property
+    def settings(self) -> list[Row]:
+        return [{a: row[a] for a in self.axes} for row in self.table.iter_rows(named=True)]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return distinct_labels(self.settings)
+
+    def values(self, metric: str) -> list[np.ndarray]:
+        """The finished runs' values, an array for each condition."""
+        found = self.runs.group_by("_condition").agg(pl.col(metric).drop_nulls())
+        lists = dict(found.iter_rows())
+        return [np.array(lists.get(c, []), dtype=float) for c in range(len(self))]
+
+    def runs_of(self, conditions: Iterable[int]) -> pl.DataFrame:
+        return self.runs.filter(pl.col("_condition").is_in(list(conditions)))
+
+    def grouped_without(self, settings: Sequence[str]) -> list[Series]:
+        """The conditions in groups that agree on every setting but these."""
+        groups: dict[tuple[Any, ...], Series] = {}
+        for condition, row in enumerate(self.settings):
+            held = {k: v for k, v in row.items() if k not in settings}
+            groups.setdefault(tuple(held.values()), Series(held, [], [])).conditions.append(condition)
+        return list(groups.values())
+
+    def along(self, setting: str) -> list[Series]:
+        """The series in which this setting varies while every other is held.
+
+        In a random design nothing is ever held, and the other correlated settings are pooled instead.
+        """
+        if setting not in self.axes:
+            return self.grouped_without([])
+        others = [s for s in self.results.correlate if s != setting and s in self.axes]
+        for pooled in ([], others):
+            found = [
+                Series(series.held, series.conditions, pooled)
+                for series in self.grouped_without([setting, *pooled])
+                if len({self.settings[c][setting] for c in series.conditions} - {None}) > 1
+            ]
+            if found:
+                return found
+        return self.grouped_without([setting])
+
+
+def _in_order(conditions: pl.DataFrame) -> pl.DataFrame:
+    """Named settings in the order the sweep gives them, then numbers ascending."""
+    numeric = [c for c, dtype in conditions.schema.items() if dtype.is_numeric()]
+    named = [c for c in conditions.columns if c not in numeric]
+    rank = pl.col("_position").min().over(named) if named else pl.col("_position") * 0
+    ranked = conditions.with_row_index("_position").with_columns(_position=rank)
+    return ranked.sort(["_position", *numeric]).drop("_position")
+
+
+def show(value: Any) -> str:
+    """A setting's value as one line of text."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return np.format_float_positional(value, precision=12, fractional=False, trim="-")
+    return "".join(c if c.isprintable() else " " for c in ("" if value is None else str(value)))
+
+
+def label(settings: Row) -> str:
+    """A short name for a condition, such as `question · gru · location attention`."""
+    settings = dict(settings)
+    if settings.get("encoder") and settings.get("decoder"):
+        decoder = settings.pop("decoder")
+        if decoder != settings["encoder"]:
+            settings["encoder"] = f"{settings['encoder']} → {decoder}"
+    parts = dict.fromkeys(filter(None, (_phrase(name, value) for name, value in settings.items())))
+    return " · ".join(parts) or _spelled_out(settings)
+
+
+def distinct_labels(rows: Sequence[Row]) -> list[str]:
+    """Plots group by label, so two conditions must never share one."""
+    for style in (label, _spelled_out):
+        labels = [style(row) for row in rows]
+        if len(set(labels)) == len(labels):
+            return labels
+    return [f"{text} ({number})" for number, text in enumerate(labels, 1)]
+
+
+def _spelled_out(settings: Row) -> str:
+    return " · ".join(f"{show(k)} {show(v) or 'none'}" for k, v in settings.items()) or "all runs"
+
+
+def _phrase(name: str, value: Any) -> str:
+    if name == "side_tasks":
+        return "+ " + show(value).replace(",", " + ") if value else "alone"
+    if value is None or value is False:
+        return ""
+    if value is True:
+        return show(name)
+    if name in ("attention", "evidence", "parses"):
+        return f"{'no' if value == 'none' else show(value)} {name}"
+    return show(value) if isinstance(value, str) else f"{show(name)} {show(value)}"

@@ -1,0 +1,120 @@
+"""Tables as CSV, LaTeX and Markdown, written so that text stays text."""
+
+import json
+import re
+from pathlib import Path
+
+import polars as pl
+
+from orchestrator.analysis.conditions import Conditions, show
+from orchestrator.analysis.results import Row
+
+# A spreadsheet evaluates a cell that starts like this, unless an apostrophe comes first. Text that already
+# has apostrophes there gains one more, so that removing one always restores it.
+FORMULA = r"^('*\s*[=+\-@\t\r])"
+
+LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}",
+}  # fmt: skip
+
+
+def unguard(cell: str) -> str:
+    """Undoes the guard that `write_csv` puts on text."""
+    return cell[1:] if cell.startswith("'") and re.match(FORMULA, cell[1:]) else cell
+
+
+def write_csv(table: pl.DataFrame, path: Path) -> None:
+    nested = [name for name, dtype in table.schema.items() if dtype.is_nested()]
+    table = table.with_columns(
+        pl.Series(
+            name, [v if v is None else json.dumps(v, default=str) for v in table[name].to_list()], pl.String
+        )
+        for name in nested
+    )
+    table = table.cast({pl.Categorical: pl.String, pl.Enum: pl.String})
+    table = table.with_columns(pl.selectors.string().str.replace(FORMULA, "'$1"))
+    table.rename(lambda name: re.sub(FORMULA, r"'\1", name)).write_csv(path)
+
+
+def latex(text: str) -> str:
+    return "".join(LATEX.get(c, c) for c in show(text))
+
+
+def markdown(text: str) -> str:
+    text = show(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    # An underscore inside a word has no meaning in Markdown, and setting names are full of them.
+    return re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?=.)", lambda m: "\\" + m[0], text)
+
+
+def _spread(row: Row, metric: str) -> str:
+    if row[f"{metric}_median"] is None:
+        return "-"
+    if row[f"{metric}_n"] == 1:
+        return f"{row[f'{metric}_median']:.3f}"
+    return "{:.3f} ({:.3f}, {:.3f})".format(*(row[f"{metric}_{part}"] for part in ("median", "q1", "q3")))
+
+
+def _bracket(low: float | None, high: float | None, digits: int) -> str:
+    return "-" if low is None else f"[{low:.{digits}f}, {high:.{digits}f}]"
+
+
+def _cells(conditions: Conditions, summary: pl.DataFrame) -> tuple[list[str], list[list[str]]]:
+    gen = conditions.headline
+    header = [*conditions.axes, "finished", "learned", "test_exact", gen, "95% CI", "hierarchical"]
+    rows = []
+    for row in summary.iter_rows(named=True):
+        share = f"{row['hierarchical_runs']}/{row['hierarchical_of']} "
+        share += _bracket(row["hierarchical_share_low"], row["hierarchical_share_high"], 2)
+        rows.append(
+            [
+                *(show(row[axis]) or "-" for axis in conditions.axes),
+                f"{row['finished']}/{row['planned']}",
+                str(row["learned"]),
+                _spread(row, "test_exact"),
+                _spread(row, gen) + ("*" if row["runs_below_half_test"] else ""),
+                _bracket(row[f"{gen}_ci_low"], row[f"{gen}_ci_high"], 3),
+                share if row["hierarchical_of"] else "-",
+            ]
+        )
+    return header, rows
+
+
+def _note(conditions: Conditions, summary: pl.DataFrame) -> str:
+    note = (
+        f"Median (quartiles) over finished runs, and the bootstrap interval of the {conditions.headline} median. "
+        "Learned: test_exact of 0.5 or more. Hierarchical: learned runs with gen_hierarchical above 0.5, "
+        "and the Wilson interval of their share."
+    )
+    if summary["runs_below_half_test"].sum():
+        note += " * Includes runs that did not learn the task, whose score may be chance."
+    left_out = [f"{summary[s].sum():,} {s}" for s in ("diverged", "failed", "missing") if summary[s].sum()]
+    note += f" Left out: {', '.join(left_out)}." if left_out else ""
+    return note + (" Quick runs: not results to report." if conditions.results.quick else "")
+
+
+def summary_latex(conditions: Conditions, summary: pl.DataFrame) -> str:
+    header, rows = _cells(conditions, summary)
+    results = conditions.results
+    title = ": ".join(filter(None, (results.name, results.description.strip().rstrip("."))))
+    first, *body = (" & ".join(map(latex, row)) + r" \\" for row in (header, *rows))
+    lines = [
+        r"% Needs \usepackage{booktabs,longtable}.",
+        r"{\scriptsize\setlength{\tabcolsep}{3pt}",
+        rf"\begin{{longtable}}{{{'l' * len(conditions.axes)}rrllll}}",
+        rf"\caption{{{latex(title)}. {latex(_note(conditions, summary))}}} \\",
+        *(r"\toprule", first, r"\midrule", r"\endfirsthead", r"\toprule", first, r"\midrule", r"\endhead"),
+        *body,
+        r"\bottomrule",
+        r"\end{longtable}}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def summary_markdown(conditions: Conditions, summary: pl.DataFrame) -> str:
+    header, rows = _cells(conditions, summary)
+    first, *body = ("| " + " | ".join(map(markdown, row)) + " |" for row in (header, *rows))
+    table = "\n".join([first, "|" + " --- |" * len(header), *body])
+    results = conditions.results
+    parts = [f"# {markdown(results.name)}", markdown(results.description.strip()), table]
+    return "\n\n".join(filter(None, [*parts, markdown(_note(conditions, summary))])) + "\n"

@@ -1,0 +1,211 @@
+"""Our results beside the published ones: which runs compare, and the verdict."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+from orchestrator.analysis.conditions import Conditions
+from orchestrator.analysis.intervals import CONFIDENCE, order_interval, order_miss
+from orchestrator.analysis.results import Row
+from sweeps import published
+
+MARGIN = 0.15
+ROUNDING = 0.005  # the published runs have two decimals
+
+# Without these a table's rows cannot be told from another condition's, so nothing is compared.
+NEEDED = ("grammar", "task", "evidence", "side_tasks", "brackets", "encoder", "decoder", "hidden_size",
+          "learning_rate")  # fmt: skip
+SCALE = {"hidden_size": 256, "learning_rate": 0.001, "shots": 0}
+M20_SWEPT = {"grammar": "mccoy2020", "task": "question", "evidence": "ambiguous", "side_tasks": "",
+             "brackets": False, "encoder": "gru", "decoder": "gru", "attention": "location"}  # fmt: skip
+M21_MODEL = {"grammar": "mulligan2021", "evidence": "ambiguous", "brackets": False, "encoder": "gru",
+             "decoder": "gru", "attention": "content"}  # fmt: skip
+NOTHING: Row = {"published": None, "caveat": None}
+
+
+def lacking(conditions: Conditions) -> list[str]:
+    """The columns that a comparison with the papers needs and the runs lack."""
+    return [column for column in NEEDED if column not in conditions.runs.columns]
+
+
+def _identity(row: Row) -> Row:
+    """The settings that name a published condition, with None wherever one does not apply."""
+    identity = {name: row.get(name) for name in ("grammar", *published.SETTINGS)}
+    identity["side_tasks"] = sides = identity["side_tasks"] or ""
+    identity["attention" if "tree" in (row["encoder"], row["decoder"]) else "parses"] = None
+    if row["task"] != "tense" and "tense:" not in str(sides):
+        identity["auxiliaries"] = None
+    return identity
+
+
+def _distinct(conditions: Conditions, runs: pl.DataFrame, ignore: str = "") -> list[Row]:
+    """A run for each combination of settings among these runs, the seed aside."""
+    outcomes = {"run_id", "status", "error", "seed", ignore, *conditions.measures}
+    settings = [
+        c for c, dtype in runs.schema.items() if not (c in outcomes or c[0] == "_" or dtype.is_nested())
+    ]
+    return runs.unique(settings, keep="first", maintain_order=True).to_dicts()
+
+
+def _protocol(row: Row) -> Row:
+    """The papers' values of the settings that do not name a condition."""
+    tree = "tree" in (row["encoder"], row["decoder"])
+    m21 = row["grammar"] == "mulligan2021"
+    return {
+        "train_size": 100_000, "dev_size": 1000, "test_size": 10_000, "gen_size": 10_000, "data_files": None,
+        "max_source_length": 29, "dropout": 0.1, "min_slots": 30 if m21 else 20, "optimizer": "sgd",
+        "teacher_forcing": 0.5, "cut_loss": not m21, "batch_size": 1 if tree else 5,
+        "eval_every": 5000 if tree else 1000, "min_steps": 150_000 if tree else 30_000,
+        "patience": 6 if row["brackets"] else 3,
+    } | ({"withhold": "differing_auxiliaries"} if m21 else {})  # fmt: skip
+
+
+def _table_follows_protocol(row: Row) -> bool:
+    for name, expected in _protocol(row).items():
+        if name not in row or row[name] == expected:
+            continue
+        # Null mostly means that a setting does not apply. For these it is a value: no limit.
+        if row[name] is not None or name == "patience" or (name == "max_source_length" and row["brackets"]):
+            return False
+    return row.get("max_steps") is None or row.get("steps") is None or row["steps"] < row["max_steps"]
+
+
+def caveat(conditions: Conditions, runs: pl.DataFrame, swept: str = "") -> str | None:
+    """Why these runs are no test of a published figure, or None when they are one."""
+    results = conditions.results
+    if results.quick or ("quick" in runs.columns and runs["quick"].any()):
+        return "quick runs"
+    follows = results.protocol or _table_follows_protocol
+    if "steps" in runs.columns:
+        runs = runs.sort("steps", descending=True, nulls_last=True)  # the run likeliest to have met max_steps
+    for row in _distinct(conditions, runs, swept):
+        row |= {swept: SCALE[swept]} if swept else {}
+        if any((row.get(name) or 0) != value for name, value in SCALE.items()) or not follows(row):
+            return "altered protocol"
+    return None
+
+
+def _identity_of(conditions: Conditions, runs: pl.DataFrame, swept: str = "") -> Row | None:
+    """What these runs have in common, unless they are a mixture or lie elsewhere on a grid."""
+    if lacking(conditions) or runs.is_empty():
+        return None
+    for name, value in SCALE.items():
+        if name != swept and name in conditions.by and (runs[name].fill_null(0) != value).any():
+            return None
+    columns = [c for c in ("grammar", *published.SETTINGS) if c in runs.columns]
+    first, *rest = (_identity(row) for row in runs.select(columns).unique().iter_rows(named=True))
+    return first if all(other == first for other in rest) else None
+
+
+def _is(identity: Row | None, wanted: Row) -> bool:
+    return identity is not None and all(identity[name] == value for name, value in wanted.items())
+
+
+def _beside(conditions: Conditions, runs: pl.DataFrame, figure: float | str | None, swept: str = "") -> Row:
+    return NOTHING if figure is None else {"published": figure, "caveat": caveat(conditions, runs, swept)}
+
+
+def published_correlation(conditions: Conditions, runs: pl.DataFrame, setting: str, metric: str) -> Row:
+    figure = published.SPEARMAN.get((setting, "test_exact" if metric == "test_exact" else "gen_first_word"))
+    if figure is None or metric not in ("test_exact", "gen_hierarchical", "gen"):
+        return NOTHING
+    if not _is(_identity_of(conditions, runs, setting), M20_SWEPT):
+        return NOTHING
+    beside = _beside(conditions, runs, figure, setting)
+    low, high = published.SPEARMAN_RANGE[setting]
+    if not beside["caveat"] and not runs[setting].is_between(low, high).all():
+        beside["caveat"] = f"published for {low:g} to {high:g}"
+    return beside
+
+
+def published_advantage(conditions: Conditions, runs: pl.DataFrame, kind: str, metric: str) -> Row:
+    identity = _identity_of(conditions, runs) if metric == "gen_exact" else None
+    if identity is None or not _is(identity, M21_MODEL):
+        return NOTHING
+    return _beside(
+        conditions, runs, published.ADVANTAGES.get((identity["task"], identity["side_tasks"]), {}).get(kind)
+    )
+
+
+def published_gain(conditions: Conditions, runs: pl.DataFrame, shots: int) -> Row:
+    if lacking(conditions) or conditions.headline not in ("gen_hierarchical", "gen"):
+        return NOTHING
+    identity = _identity_of(conditions, runs.with_columns(side_tasks=pl.lit(""), auxiliaries=None), "shots")
+    if identity is None or not _is(identity, M21_MODEL):
+        return NOTHING
+    beside = _beside(conditions, runs, published.FEW_SHOT.get(identity["task"], {}).get(shots), "shots")
+    if beside["published"] is not None and not beside["caveat"] and runs["side_tasks"].n_unique() < 7:
+        return beside | {"caveat": "published as an average over all side tasks"}
+    return beside
+
+
+def difference_interval(values: np.ndarray, spread: published.Spread) -> tuple[float, float] | None:
+    """Our true median minus the published one, with at least 95% coverage for any two distributions.
+
+    Both medians lie between their order statistics with probability (1 − ours' miss)(1 − theirs), and then the
+    difference lies between the extremes. Fewer than six runs cannot reach 95%, and give None.
+    """
+    ours = order_interval(values, _our_miss())
+    if ours is None:
+        return None
+    low, high = ours[0] - spread.median_high - ROUNDING, ours[1] - spread.median_low + ROUNDING
+    return round(low, 12), round(high, 12)
+
+
+@cache
+def _our_miss() -> float:
+    return 1 - CONFIDENCE / (1 - order_miss(published.RUNS, published.MEDIAN_RANK))
+
+
+def verdict(interval: tuple[float, float] | None) -> str:
+    if interval is None:
+        return "too few runs"
+    low, high = interval
+    if low >= -MARGIN and high <= MARGIN:
+        return "agrees"
+    return "differs" if low > 0 or high < 0 else "too few runs"
+
+
+def compare(conditions: Conditions) -> list[Row]:
+    """Two rows for each published condition among ours: the task's headline metric, and test_exact."""
+    if lacking(conditions):
+        return []
+    candidates = conditions.runs.filter(
+        pl.col("grammar").cast(pl.String) == "mccoy2020",
+        *(pl.col(name).fill_null(0) == value for name, value in SCALE.items() if name in conditions.by),
+    )
+    rows = []
+    for condition in candidates["_condition"].unique().sort():
+        runs = conditions.runs_of([condition])
+        identity = _identity_of(conditions, runs)
+        entry = next((e for e in published.mccoy2020() if _is(identity, e.settings)), None)
+        if entry is None:
+            continue
+        reason = caveat(conditions, runs)
+        for metric, spread in entry.metrics.items():
+            values = runs["test_exact" if metric == "test_exact" else "gen"].drop_nulls().to_numpy()
+            row: Row = {"condition": condition, "label": conditions.labels[condition], "metric": metric}
+            row |= {"draft": entry.draft} | _against(values, spread)
+            if reason:
+                row |= {"low": None, "high": None, "verdict": None}
+            rows.append(row | {"caveat": reason})
+    return rows
+
+
+def _against(values: np.ndarray, spread: published.Spread) -> Row:
+    q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75]).tolist() if len(values) else [None] * 3
+    interval = difference_interval(values, spread)
+    slack = ROUNDING + 1e-12
+    return {
+        "n": len(values),
+        "q1": q1,
+        "median": median,
+        "q3": q3,
+        **{f"published_{name}": getattr(spread, name) for name in ("min", "q1", "median", "q3", "max")},
+        "inside_range": int(((values >= spread.min - slack) & (values <= spread.max + slack)).sum()),
+        "difference": None if median is None else median - spread.median,
+        "low": interval and interval[0],
+        "high": interval and interval[1],
+        "verdict": verdict(interval),
+    }

@@ -1,0 +1,41 @@
+"""What the analysis is given, and which of its columns are metrics."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+Row = dict[str, Any]
+
+STATUSES = ("finished", "diverged", "failed", "missing")
+LEARNED = 0.5  # a run learned the task when test_exact is at least this
+HIERARCHICAL = 0.5  # and generalized hierarchically when gen_hierarchical is above this
+
+# Each task fills one of these. gen_hierarchical repeats it, except where the targets are linear.
+HEADLINES = ("gen_hierarchical", "gen_first_word", "gen_object_np", "gen_main_auxiliary", "gen_main_verb")
+TRAINING_MEASURES = ("dev_exact", "steps", "best_step", "shots_seen")
+
+
+@dataclass
+class Results:
+    """A sweep's runs, one row for each planned run, and the ways to fetch what is too big for a row."""
+
+    name: str
+    description: str
+    runs: pl.DataFrame
+    by: list[str]
+    """The settings that vary, seed excluded. Each combination of their values is a condition."""
+    correlate: list[str] = field(default_factory=list)
+    quick: bool = False
+    curves: Callable[[Sequence[str]], pl.DataFrame] | None = None
+    """Run ids -> run_id, step, train_loss, dev_exact, gen_hierarchical."""
+    predictions: Callable[[str], pl.DataFrame] | None = None
+    """Run id -> split, source, target, prediction."""
+    protocol: Callable[[Row], bool] | None = None
+    """Whether a run, its condition aside, follows the paper's protocol at full size."""
+
+
+def is_metric(column: str) -> bool:
+    return bool(re.fullmatch(r"(test|gen)_\w+", column, re.ASCII)) and column not in ("test_size", "gen_size")
