@@ -31,7 +31,7 @@ def same_rows(first: Array, second: Array) -> Array:
 
 
 def row_keys(rows: Array) -> list[bytes]:
-    """Equal for equal sentences, whatever their padding. An id never ends in the byte that padding is made of."""
+    """Equal for equal sentences, whatever their padding. No id ends in the byte that padding is made of."""
     data, size = rows.astype(ID).tobytes(), ID.itemsize * rows.shape[1]
     return [data[row * size : (row + 1) * size].rstrip(b"\xff") for row in range(len(rows))]
 
@@ -72,9 +72,9 @@ class Sentences(NamedTuple):
 
     def bracketed(self, opening: int, closing: int) -> "Sentences":
         """With a pair of brackets round every node but the root. The result has no tree."""
-        if not len(self.tokens):
+        if not self.tokens.size:
             return self
-        # Between two tokens, the nodes below their split end, and as many begin as lead down to the next token.
+        # At each split, the nodes below it on the left close and those below it on the right open.
         # A token is one level below the deeper of the splits on either side of it.
         after = np.maximum(self.depths, 0)
         before = np.roll(after, 1, axis=1)

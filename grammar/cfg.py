@@ -5,9 +5,8 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +24,7 @@ from grammar.trees import Tree, literal
 
 BUNDLED = ("mccoy2020", "mulligan2021")
 START, END_MARKS, BRACKETS = "SOS", (".", "?"), ("[", "]")
+_MOST_NODES = 250_000
 
 # Which alternative was taken at each symbol that has several, in the order of a leftmost derivation.
 Derivation = tuple[int, ...]
@@ -43,6 +43,8 @@ class Grammar:
     classes: dict[str, dict[str, float]]  # word class -> word -> probability
     words: list[str]  # by id: the start token, the end marks, then in the order of the file
     digest: str
+    # Trees share their equal parts, which saves most of the time and memory that they would take.
+    _nodes: dict[object, Tree] = field(default_factory=dict, repr=False)
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -60,12 +62,17 @@ class Grammar:
 
     def tree(self, start: str, derivation: Derivation) -> Tree:
         """The sentence's tree, without its full stop."""
-        tree = self._grow(start, iter(derivation), count(), 0)
+        if tree := self._nodes.get((start, derivation)):
+            return tree
+        if len(self._nodes) > _MOST_NODES:
+            self._nodes.clear()
+        tree = self._grow(start, iter(derivation), 0, 0)
         last = tree.leaves[-1]
         if len(tree.leaves) > 1 and self.is_full_stop(last.label):
             tree = tree.without(last)
         if len(tree.leaves) > MAX_SENTENCE_WORDS:
             raise self.too_long()
+        self._nodes[start, derivation] = tree
         return tree
 
     def is_full_stop(self, label: str) -> bool:
@@ -77,18 +84,23 @@ class Grammar:
             "levels. Shorten its rules, or lower the weights of the recursive ones."
         )
 
-    def _grow(self, symbol: str, choices: Iterator[int], positions: Iterator[int], depth: int) -> Tree:
+    def _grow(self, symbol: str, choices: Iterator[int], position: int, depth: int) -> Tree:
         if depth > MAX_DEPTH:
             raise self.too_long()
-        phrases = self.phrases
+        phrases, nodes = self.phrases, self._nodes
         rules = phrases[symbol]
         children = []
         for part in rules[next(choices) if len(rules) > 1 else 0].right:
             if part in phrases:
-                children.append(self._grow(part, choices, positions, depth + 1))
+                child = self._grow(part, choices, position, depth + 1)
+                position += len(child.leaves)
             else:
-                children.append(Tree(part, (), next(positions)))
-        return Tree(symbol, tuple(children))
+                key = (part, position)
+                child = nodes.get(key) or nodes.setdefault(key, Tree(part, (), position))
+                position += 1
+            children.append(child)
+        phrase = (symbol, tuple(children))
+        return nodes.get(phrase) or nodes.setdefault(phrase, Tree(*phrase))
 
 
 def grammar_path(name: str) -> Path:

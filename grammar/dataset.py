@@ -22,7 +22,7 @@ _DESCRIPTION = ("vocabulary", "dropped", "task", "paper", "gen_rule", "markers",
 
 @dataclass(eq=False)
 class Split:
-    """Examples as int16 arrays padded with -1. A tree row gives the depth of the node between each two tokens."""
+    """int16 arrays padded with -1. A tree row gives the depth of the node between each two tokens."""
 
     source: Array
     target: Array

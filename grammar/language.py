@@ -12,7 +12,7 @@ from grammar.errors import MAX_DEPTH, MAX_SENTENCE_WORDS, DataError
 
 @lru_cache(maxsize=64)
 def count_sentences(grammar: Grammar, start: str) -> float:
-    """An upper bound, infinite for a recursive grammar. Refuses one that does not end or is past the limits."""
+    """An upper bound, infinite with recursion. Refuses a grammar that does not end or is past the limits."""
     below = _reachable(grammar, start)
     try:
         order = list(TopologicalSorter(below).static_order())
@@ -45,7 +45,7 @@ def _reachable(grammar: Grammar, start: str) -> dict[str, list[str]]:
 
 
 def _check_recursion(grammar: Grammar, symbols: list[str]) -> None:
-    """Sentences have a finite mean length if the expected numbers of children have spectral radius below 1."""
+    """The mean length is finite if the matrix of expected children has spectral radius below 1."""
     index = {symbol: i for i, symbol in enumerate(symbols)}
     children, words = np.zeros((len(symbols), len(symbols))), np.zeros(len(symbols))
     for symbol in symbols:
@@ -62,8 +62,8 @@ def _check_recursion(grammar: Grammar, symbols: list[str]) -> None:
         back_values, back_vectors = np.linalg.eig(children.T)
         part_in_loop = np.abs(vectors[:, worst] * back_vectors[:, np.argmax(back_values.real)])
         raise DataError(
-            f"{grammar.name} never terminates: {symbols[int(np.argmax(part_in_loop))]} makes at least one more "
-            "of itself on average. Give it a rule without recursion, or lower the recursive rules' weights."
+            f"{grammar.name} never terminates: {symbols[int(np.argmax(part_in_loop))]} leads to one or "
+            "more of itself on average. Give it a rule without recursion, or lower the recursive weights."
         )
     if np.linalg.solve(np.eye(len(symbols)) - children, words)[0] > MAX_SENTENCE_WORDS:
         raise grammar.too_long()

@@ -38,7 +38,7 @@ METRICS: dict[str, str] = {
     },
     "gen_other": "The output is none of the nine ways to delete and prepose an auxiliary.",
     "gen_main_verb": "The parts of speech and the main verb are right.",
-    "gen_main_verb_wrong_agreement": "The parts of speech and the main verb's stem are right, not its number.",
+    "gen_main_verb_wrong_agreement": "Right parts of speech and main verb stem, but the wrong number.",
     "gen_main_verb_number": "The parts of speech and the main verb's number are right.",
     "gen_main_verb_wrong_number": "The parts of speech are right and the main verb has the other number.",
     "gen_agree_recent": "The output is the linear rule's, word for word.",

@@ -110,10 +110,9 @@ class _Drawing:
                 if found < _FEWEST and any(room.values()):
                     raise DataError(
                         f"{recipe.grammar.name} ran out of new sentences for the {self.split} set of "
-                        f"{recipe.name}, {sum(room.values()):,} short. Lower the sizes, or add words or rules."
+                        f"{recipe.name}, {sum(room.values()):,} short. Lower the sizes, or add words."
                     )
                 drawn = found = 0
-        recipe.templates.forget_trees()
 
 
 def candidates(recipe: Recipe, batch: Batch, transformed: Array, gen: bool) -> Examples:

@@ -38,7 +38,7 @@ class Stream:
 
 
 class _Choice:
-    """A symbol with several rules: where each rule's share of [0, 1) ends, and the choices that it leads to."""
+    """A symbol with several rules: where each one's share of [0, 1) ends, and the choices it leads to."""
 
     __slots__ = ("bounds", "then")
     bounds: list[float]
@@ -51,7 +51,6 @@ def batches(templates: Templates, start: str, stream: Stream) -> Iterator[Batch]
     count_sentences(grammar, start)
     bounds, starts = _word_bounds(grammar)
     while True:
-        templates.forget_trees()
         shapes = _draw_shapes(grammar, start, stream, size)
         classes = np.maximum(templates.classes(shapes), 0)
         places = (

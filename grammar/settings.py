@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from grammar.cfg import BRACKETS, BUNDLED, END_MARKS, START, Grammar, grammar_pa
 from grammar.config import EVIDENCE, DataConfig
 from grammar.dataset import SPLITS
 from grammar.errors import MAX_SPLIT_SIZE, DataError, suggest
+from grammar.files import find_files, split_names
 from grammar.language import count_sentences
 from grammar.pools import Recipe, candidates
 from grammar.sampler import SAMPLER_VERSION, Stream, batches
+from grammar.tables import READER_VERSION, read_tables, tasks_in
 from grammar.tasks import TASKS, get_task
 
 _LEAST = {"train_size": 1, "dev_size": 1, "test_size": 0, "gen_size": 0, "shots": 0, "max_source_length": 1}
@@ -21,11 +24,11 @@ _LEAST = {"train_size": 1, "dev_size": 1, "test_size": 0, "gen_size": 0, "shots"
 
 def resolve(config: DataConfig) -> dict[str, Any]:
     """The settings that apply, normalized. Raises DataError for a config that cannot be built."""
-    _check_values(config)
+    check_values(config)
     grammar = load_grammar(config.grammar)
     settings: dict[str, Any] = {"grammar": config.grammar, "task": config.task}
     if config.data_files is not None:
-        raise DataError("data_files: not available yet.")
+        settings |= _file_settings(config, grammar)
     else:
         settings |= _generated_settings(config, grammar)
     return settings | {name: getattr(config, name) for name in ("brackets", "shots", "max_source_length")}
@@ -37,14 +40,20 @@ def identity(config: DataConfig) -> dict[str, Any]:
     if config.grammar not in BUNDLED:
         copies = (name for name in BUNDLED if load_grammar(name).digest == grammar.digest)
         settings["grammar"] = next(copies, f"sha256:{grammar.digest}")
-    versions = {"sampler": SAMPLER_VERSION}
-    tasks = [name for name, _ in task_list(config)]
+    if config.data_files is None:
+        versions, tasks = {"sampler": SAMPLER_VERSION}, {name for name, _ in task_list(config)}
+    else:
+        tables = read_tables(config, grammar)
+        settings["data_files"] = {split: f"sha256:{table.digest}" for split, table in tables.items()}
+        settings.pop("data_splits", None)
+        versions, tasks = {"reader": READER_VERSION}, set(tasks_in(tables, config.task))
     return settings | {"versions": versions | {f"task:{name}": TASKS[name].version for name in sorted(tasks)}}
 
 
 def named_files(config: DataConfig) -> list[Path]:
     """The user's files that the data is built from."""
-    return [] if config.grammar in BUNDLED else [grammar_path(config.grammar)]
+    files = [] if config.grammar in BUNDLED else [grammar_path(config.grammar)]
+    return files if config.data_files is None else [*files, *find_files(config).values()]
 
 
 def task_list(config: DataConfig) -> list[tuple[str, str]]:
@@ -55,7 +64,7 @@ def task_list(config: DataConfig) -> list[tuple[str, str]]:
         get_task(name)
         if evidence not in EVIDENCE:
             raise DataError(
-                f"side_tasks: {side!r} needs a rule, as in '{name}:hierarchical'. {suggest(evidence, EVIDENCE)}"
+                f"side_tasks: {side!r} needs a rule, as in {name}:linear. {suggest(evidence, EVIDENCE)}"
             )
         if name in dict(tasks):
             raise DataError(f"side_tasks: {name} is already the target or a side task. Name each task once.")
@@ -77,18 +86,38 @@ def recipes(config: DataConfig) -> list[Recipe]:
     return made
 
 
+def _file_settings(config: DataConfig, grammar: Grammar) -> dict[str, Any]:
+    if config.side_tasks:
+        raise DataError("side_tasks cannot be added to data_files. Put their examples in the files instead.")
+    tables = read_tables(config, grammar)
+    for split in ("train", "dev"):
+        if split not in tables:
+            raise DataError(
+                f"data_files: there is no {config.data_files}.{split}, and training needs it. Add it, or "
+                f"name the file that holds it, as in data_splits: {split}=SUFFIX."
+            )
+    tasks_in(tables, config.task)
+    if config.shots > (available := len(tables["gen"].lines) if "gen" in tables else 0):
+        raise DataError(f"shots: {config.shots} is more than the {available} gen examples. Lower it.")
+    settings = {"data_files": config.data_files}
+    if config.data_splits is not None:
+        settings["data_splits"] = ",".join(f"{split}={name}" for split, name in split_names(config).items())
+    # The files show their own evidence. `linear` is kept for gen files that the grammar cannot parse.
+    return settings | ({"evidence": "linear"} if config.evidence == "linear" else {})
+
+
 def _generated_settings(config: DataConfig, grammar: Grammar) -> dict[str, Any]:
     if config.data_splits is not None:
         raise DataError(f"data_splits: {config.data_splits!r} names files. Set data_files too, or remove it.")
     if config.shots > config.gen_size:
         raise DataError(
-            f"shots: {config.shots} is more than the {config.gen_size} gen examples. Lower it, or raise gen_size."
+            f"shots: {config.shots} is more than the {config.gen_size} gen examples. Raise gen_size."
         )
     parts = recipes(config)
     _check_markers(parts)
     for recipe in parts:
         _check_size(recipe)
-        _try_rules(replace(recipe, seed=0, sizes=()))
+        _try_rules(replace(recipe, seed=0, sizes=()), gen=bool(dict(recipe.sizes).get("gen")))
     settings: dict[str, Any] = {
         "evidence": config.evidence,
         "side_tasks": [f"{recipe.name}:{recipe.evidence}" for recipe in parts[1:]],
@@ -100,7 +129,7 @@ def _generated_settings(config: DataConfig, grammar: Grammar) -> dict[str, Any]:
     return settings | {name: getattr(config, name) for name in (*(f"{s}_size" for s in SPLITS), "data_seed")}
 
 
-def _check_values(config: DataConfig) -> None:
+def check_values(config: DataConfig) -> None:
     for name in ("grammar", "task", "evidence", "withhold", "data_files", "data_splits"):
         value = getattr(config, name)
         if not (isinstance(value, str) and value) and not (value is None and name.startswith("data_")):
@@ -152,8 +181,23 @@ def _check_size(recipe: Recipe) -> None:
 
 
 @lru_cache(maxsize=256)
-def _try_rules(recipe: Recipe) -> None:
+def _try_rules(recipe: Recipe, gen: bool) -> None:
     """Runs the rules on a few sentences, so that a task that does not fit the grammar is refused now."""
-    for split in ("train", "gen"):
-        batch = next(batches(recipe.templates, recipe.start(split), Stream("trial")))
-        candidates(recipe, batch, np.full(len(batch.shapes), True), gen=split == "gen")
+
+    def finds_examples(split: str) -> bool:
+        return any(
+            len(candidates(recipe, batch, np.full(len(batch.shapes), True), gen=split == "gen").transformed)
+            for batch in islice(batches(recipe.templates, recipe.start(split), Stream("trial")), 9)
+        )
+
+    where = f"{recipe.grammar.name} has next to no sentences"
+    if not finds_examples("train"):
+        raise DataError(
+            f"{where} on which the two rules of {recipe.name} agree, so no training set is ambiguous. "
+            "Add such sentences, or set evidence to hierarchical or linear."
+        )
+    if gen and not finds_examples("gen"):
+        raise DataError(
+            f"{where} for the gen set of {recipe.name}, on which its two rules must differ. "
+            "Add such sentences, or set gen_size to 0."
+        )

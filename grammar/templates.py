@@ -33,18 +33,12 @@ class Templates:
     def __init__(self, grammar: Grammar, name: str, task: Task) -> None:
         self.grammar, self.name, self.task = grammar, name, task
         self._class_ids = {label: index for index, label in enumerate(grammar.classes)}
-        self._sizes = [len(words) for words in grammar.classes.values()]
         # All classes end to end, and one more for padding, which index -1 finds.
-        self._starts = np.cumsum([0, *self._sizes])
+        self._starts = np.cumsum([0, *map(len, grammar.classes.values())])
         self._words = np.array(
             [grammar.ids[w] for c in grammar.classes.values() for w in c] + [PAD], dtype=ID
         )
         self._results: dict[object, dict[Shape, Any]] = {}
-        self._trees: dict[Shape, Tree] = {}
-
-    def forget_trees(self) -> None:
-        """Trees are kept while one batch is worked on. Kept for good, they would fill the memory."""
-        self._trees.clear()
 
     def classes(self, shapes: list[Shape]) -> Array:
         """The class id of each leaf."""
@@ -57,6 +51,17 @@ class Templates:
         classes, positions, depths = np.moveaxis(self._templates(batch.shapes, rule), 2, 0)
         places = np.where(positions >= 0, np.take_along_axis(batch.places, positions, axis=1), 0)
         return Sentences(self._words[self._starts[classes] + places], depths.astype(ID))
+
+    def fit(self, shapes: list[Shape]) -> Array:
+        """Which of these shapes both rules can be applied to."""
+        fits = dict.fromkeys(shapes, True)
+        for shape in fits:
+            try:
+                for rule in (self.task.hierarchical, self.task.linear):
+                    self._packed([shape], rule)
+            except DataError:
+                fits[shape] = False
+        return np.array([fits[shape] for shape in shapes], dtype=bool)
 
     def holds(self, condition: Condition, batch: Batch, source: Sentences) -> Array:
         def compared(tree: Tree) -> tuple[int, int]:
@@ -78,24 +83,26 @@ class Templates:
             raise DataError(f"task {self.name}: `facts` must return the same names for every sentence.")
         return dict(zip(names, pad_rows([[row[name] for name in names] for row in rows]).T, strict=True))
 
+    def _packed(self, shapes: list[Shape], rule: Callable[[Tree], Tree]) -> list[bytes]:
+        return self._each(shapes, rule, lambda tree: self._pack(rule(tree), tree))
+
     def _templates(self, shapes: list[Shape], rule: Callable[[Tree], Tree]) -> Array:
-        packed = self._each(shapes, rule, lambda tree: self._pack(rule(tree), tree))
+        packed = self._packed(shapes, rule)
         size = max(map(len, packed), default=0)
         data = b"".join([template.ljust(size, b"\xff") for template in packed])
         return np.frombuffer(data, dtype=np.int16).reshape(len(shapes), size // 6, 3)
 
     def _each(self, shapes: Sequence[Shape], key: object, function: Callable[[Tree], T]) -> list[T]:
         known = self._results.setdefault(key, {})
-        results = []
-        for shape in shapes:
-            if (result := known.get(shape)) is None:
-                result = known[shape] = self._run(function, shape)
-            results.append(result)
+        results: list[Any] = list(map(known.get, shapes))
+        for row in [row for row, result in enumerate(results) if result is None]:
+            if (result := known.get(shapes[row])) is None:
+                result = known[shapes[row]] = self._run(function, shapes[row])
+            results[row] = result
         return results
 
     def _run(self, function: Callable[[Tree], T], shape: Shape) -> T:
-        if (tree := self._trees.get(shape)) is None:
-            tree = self._trees[shape] = self.grammar.tree(*shape)
+        tree = self.grammar.tree(*shape)
         try:
             return function(tree)
         except DataError as error:
@@ -108,11 +115,13 @@ class Templates:
     def _pack(self, tree: Tree, source: Tree) -> bytes:
         if not isinstance(tree, Tree):
             raise DataError(f"a rule must return a Tree, not {tree!r}")
-        values: list[int] = []
-        for leaf, depth in zip(tree.leaves, [*split_depths(tree), PAD], strict=True):
-            if leaf.position < 0 or leaf is not source.leaves[leaf.position]:
-                self._check_new_leaf(leaf, source)
-            values += (self._class_ids[leaf.label], leaf.position, depth)
+        leaves, class_ids = tree.leaves, self._class_ids
+        for leaf in set(leaves).difference(source.leaves):
+            self._check_new_leaf(leaf, source)
+        values = [PAD] * (3 * len(leaves))
+        values[0::3] = [class_ids[leaf.label] for leaf in leaves]
+        values[1::3] = [leaf.position for leaf in leaves]
+        values[2:-1:3] = split_depths(tree)
         return array("h", values).tobytes()
 
     def _check_new_leaf(self, leaf: Tree, source: Tree) -> None:

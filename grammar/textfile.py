@@ -48,3 +48,11 @@ def tokenize(text: str) -> list[str]:
         if mark in text:
             text = text.replace(mark, f" {mark} ")
     return f"{text} ".replace(". ", " . ").split()
+
+
+def split_fields(line: str) -> list[str]:
+    """Tab-separated fields, without the spaces round them or the quotes that a spreadsheet adds."""
+    fields = [field.strip() for field in line.split("\t")]
+    if '"' not in line:
+        return fields
+    return [f[1:-1].replace('""', '"').strip() if len(f) > 1 and f[0] == f[-1] == '"' else f for f in fields]

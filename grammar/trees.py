@@ -42,7 +42,7 @@ class Tree:
         leaves: tuple[Tree, ...] = () if children else (self,)
         for child in children:
             leaves += child.leaves
-        self.leaves = leaves
+        self.leaves: tuple[Tree, ...] = leaves
 
     def __repr__(self) -> str:
         return f"({self.label} {' '.join(map(repr, self.children))})" if self.children else self.label

@@ -13,6 +13,6 @@ def get_task(name: str, paper: str | None = None) -> Task:
     """The task, in the form that this paper gave it."""
     if name not in TASKS:
         raise DataError(
-            f"There is no task {name!r}. {suggest(name, TASKS)} A task of your own needs its Python file loaded."
+            f"There is no task {name!r}. {suggest(name, TASKS)} A task of your own must be loaded first."
         )
     return TASKS[name].by_paper.get(paper or "", TASKS[name])

@@ -71,7 +71,7 @@ class Task:
     facts: Callable[[Tree], dict[str, int]] | None = None  # small whole numbers that `metrics` needs
     # Values of the `withhold` setting other than strict, each with the only examples that it withholds.
     withhold: Mapping[str, Condition] = field(default_factory=dict)
-    # With ambiguous evidence: the fact whose values get equal shares of the gen set, and the order of drawing.
+    # With ambiguous evidence: the fact whose values share the gen set equally, and the order of drawing.
     balance: str | None = None
     train_first: bool = False
     by_paper: Mapping[str, Task] = field(default_factory=dict)  # for a grammar with a `#: paper NAME` line
