@@ -96,6 +96,14 @@ class Conditions:
         lists = dict(found.iter_rows())
         return [np.array(lists.get(c, []), dtype=float) for c in range(len(self))]
 
+    @cached_property
+    def _unlearned(self) -> dict[int, int]:
+        return dict(self.runs.group_by("_condition").agg((~pl.col("_learned")).sum()).iter_rows())
+
+    def unlearned(self, *conditions: int | None) -> int:
+        """How many finished runs of these conditions did not learn the task."""
+        return sum(self._unlearned.get(c, 0) for c in set(conditions) if c is not None)
+
     def runs_of(self, conditions: Iterable[int]) -> pl.DataFrame:
         return self.runs.filter(pl.col("_condition").is_in(list(conditions)))
 

@@ -186,7 +186,7 @@ def compare(conditions: Conditions) -> list[Row]:
         for metric, spread in entry.metrics.items():
             values = runs["test_exact" if metric == "test_exact" else "gen"].drop_nulls().to_numpy()
             row: Row = {"condition": condition, "label": conditions.labels[condition], "metric": metric}
-            row |= {"draft": entry.draft} | _against(values, spread)
+            row |= {"draft": entry.draft, "unlearned": conditions.unlearned(condition)} | _against(values, spread)
             if reason:
                 row |= {"low": None, "high": None, "verdict": None}
             rows.append(row | {"caveat": reason})

@@ -1,13 +1,21 @@
 """Writes a sweep's report: tables, statistics, figures and the page."""
 
 import json
+import re
 from pathlib import Path
 
 from orchestrator.analysis import comparisons, formats, multitask, published
+from orchestrator.analysis.charts import export_figures
+from orchestrator.analysis.page import write_page
 from orchestrator.analysis.conditions import Conditions
 from orchestrator.analysis.results import Results, Row
 from orchestrator.analysis.summary import by_condition, totals
 from orchestrator.errors import InputError
+
+OUR_FIGURE = re.compile(
+    r"(by_condition|few_shot|relative_clauses|(trend|heat)_\w+|errors_(first_word|auxiliaries|main_verb)"
+    r"|curves_(dev_exact|gen_hierarchical|train_loss))\.(png|svg|pdf)"
+)
 
 
 def statistics(results: Results) -> Row:
@@ -59,4 +67,23 @@ def write_report(results: Results, out: Path, figures: bool = True) -> Path:
         "statistics.json": json.dumps(found, indent=1, allow_nan=False) + "\n",
     }.items():
         (out / name).write_text(text, encoding="utf-8")
+
+    import altair
+
+    from orchestrator.analysis.sweep_page import sweep_page
+
+    # altair would check each piece against its schema as it is built, which takes seconds.
+    with altair.utils.schemapi.debug_mode(False):
+        page = sweep_page(conditions, summary, found)
+        write_page(page, out / "index.html")
+    _remove_earlier_figures(out / "figures")
+    if figures:
+        export_figures(page.figures, page.datasets, page.metrics[0], out / "figures")
     return out / "index.html"
+
+
+def _remove_earlier_figures(folder: Path) -> None:
+    """A figure left by an earlier report would pass for one of this report's. Other files stay."""
+    for path in folder.glob("*.*"):
+        if OUR_FIGURE.fullmatch(path.name):
+            path.unlink()

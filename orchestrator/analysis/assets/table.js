@@ -1,0 +1,123 @@
+// Sortable, paged tables. Text only ever enters the page as text nodes.
+
+function element(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+const PAGE_ROWS = 50;
+const count = (value) => value.toLocaleString("en-US", { maximumFractionDigits: 0 });
+const number = (value) => (Math.abs(value) >= 1000 ? count(value) : value.toFixed(3).replace("-", "−"));
+const signed = (value) => (value < 0 ? "−" : "+") + number(Math.abs(value));
+const FORMATS = {
+  text: String,
+  badge: (value) => {
+    const badge = element("span", {}, value);
+    badge.dataset.value = value;
+    return badge;
+  },
+  count,
+  number,
+  signed,
+  ratio: (part, whole) => `${count(part)}/${count(whole)}`,
+  range: (low, high) => `${number(low)} to ${number(high)}`,
+  signed_range: (low, high) => `${signed(low)} to ${signed(high)}`,
+  p: (value) => (value < 1e-4 ? "< 0.0001" : value.toFixed(4)),
+};
+
+function cell(row, column) {
+  const values = column.keys.map((key) => row[key]);
+  const blank = ["text", "badge"].includes(column.format) ? "" : "–";
+  const content = values.some((value) => value == null) ? blank : FORMATS[column.format](...values);
+  const node = element("td", { className: column.format }, content);
+  if (column.format === "text" && content.length > 30) node.classList.add("long");
+  if (column.flag && row[column.flag]) node.append(element("span", { className: "flag" }, "*"));
+  return node;
+}
+
+function exampleRow(examples, span) {
+  const words = (pieces) => pieces.flatMap((piece, i) => (piece ? [i % 2 ? element("mark", {}, piece) : piece, " "] : []));
+  const shown = JSON.parse(examples).map(([split, source, target, output]) =>
+    element("div", { className: "example" },
+      element("i", {}, `${split} input`), element("span", {}, source),
+      element("i", {}, "target"), element("span", {}, ...words(target)),
+      element("i", {}, "output"), element("span", { className: "output" }, ...words(output))));
+  return element("tr", { className: "examples" }, element("td", { colSpan: span }, ...shown));
+}
+
+function bodyRow(row, columns, examples) {
+  const node = element("tr", {}, ...columns.map((column) => cell(row, column)));
+  if (!examples) return node;
+  let opened = null;
+  const button = element("button", { className: "open" }, "show");
+  button.onclick = () => {
+    if (opened) opened.remove();
+    opened = opened ? null : exampleRow(row[examples], columns.length + 1);
+    if (opened) node.after(opened);
+    button.textContent = opened ? "hide" : "show";
+  };
+  node.append(element("td", {}, row[examples] ? button : ""));
+  return node;
+}
+
+function sorted(rows, column, direction) {
+  const [first, second] = column.keys;
+  const value = column.format === "ratio" ? (row) => (row[second] ? row[first] / row[second] : null) : (row) => row[first];
+  const collator = new Intl.Collator("en", { numeric: true });
+  const order = (a, b) => (typeof a === "string" ? collator.compare(a, b) : a - b);
+  return [...rows].sort((a, b) => {
+    const [x, y] = [value(a), value(b)];
+    return x == null || y == null ? (x == null) - (y == null) : direction * order(x, y);
+  });
+}
+
+// Returns the function that draws the table for the pickers' current state.
+function tableBlock(root, table, view) {
+  let sortBy = null, direction = 1, page = 0, onlyExamples = false;
+
+  function heading(column, index) {
+    const button = element("button", {}, column.title);
+    button.onclick = () => {
+      direction = sortBy === index ? -direction : 1;
+      sortBy = index;
+      draw(0);
+    };
+    const ariaSort = sortBy !== index ? "none" : direction > 0 ? "ascending" : "descending";
+    return element("th", { className: column.format, ariaSort }, button);
+  }
+
+  function controls(total) {
+    const bar = element("div", { className: "bar" });
+    const last = Math.min(total, (page + 1) * PAGE_ROWS);
+    if (total > PAGE_ROWS) {
+      bar.append(
+        element("button", { disabled: page === 0, onclick: () => draw(page - 1) }, "previous"),
+        element("button", { disabled: last === total, onclick: () => draw(page + 1) }, "next"),
+        `${count(page * PAGE_ROWS + 1)} to ${count(last)} of ${count(total)}`);
+    }
+    if (table.examples && view.all(table.dataset).some((row) => !row[table.examples])) {
+      const box = element("input", { type: "checkbox", checked: onlyExamples });
+      box.onchange = () => { onlyExamples = box.checked; draw(0); };
+      bar.append(element("label", {}, box, "only rows with example outputs"));
+    }
+    return total ? bar : element("div", { className: "bar" }, "No row for this selection.", bar);
+  }
+
+  function draw(toPage = 0) {
+    page = toPage;
+    const columns = table.columns.map((column) => (
+      { ...column, title: view.fill(column.title), keys: [column.keys].flat().map(view.fill) }));
+    let rows = view.rows(table.dataset).filter((row) => !onlyExamples || row[table.examples]);
+    if (sortBy !== null) rows = sorted(rows, columns[sortBy], direction);
+    const head = element("tr", {}, ...columns.map(heading), ...(table.examples ? [element("th", {}, "outputs")] : []));
+    const body = rows.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS).map((row) => bodyRow(row, columns, table.examples));
+    root.replaceChildren(
+      element("p", { className: "caption" }, view.fill(table.caption)),
+      element("div", { className: "scroll" }, element("table", {}, element("thead", {}, head), element("tbody", {}, ...body))),
+      controls(rows.length));
+  }
+
+  root.dataset.table = table.dataset;
+  return () => draw(0);
+}

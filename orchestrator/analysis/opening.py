@@ -1,0 +1,155 @@
+"""The top of the page: what was run and what came out, in plain words."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import polars as pl
+
+from orchestrator.analysis.conditions import Conditions, show
+from orchestrator.analysis.page import Text
+from orchestrator.analysis.results import LEARNED, Row
+
+INTRODUCED = ("grammar", "task", "evidence", "side_tasks", "cell", "attention", "hidden_size", "learning_rate")
+MOST_CORRELATIONS = 4
+
+
+def some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def fixed_settings(conditions: Conditions) -> dict[str, str]:
+    """The settings that every run shares."""
+    outcomes = {"run_id", "status", "error", "quick", "gen", *conditions.measures}
+    return {
+        column.name: show(column.to_list()[0])
+        for column in conditions.runs.head(1)
+        if column.name not in outcomes
+        and not column.name.startswith("_")
+        and column.to_list()[0] not in (None, "")
+        and conditions.runs[column.name].n_unique() == 1
+    }
+
+
+def tiles(conditions: Conditions, total: Row) -> list[tuple[str, str]]:
+    found = [
+        (f"{total['finished']:,} of {total['planned']:,}", "runs finished"),
+        (f"{len(conditions):,}", "condition" if len(conditions) == 1 else "conditions"),
+    ]
+    if tested := total["learned"] + total["runs_below_half_test"]:
+        found.append((f"{total['learned']:,} of {tested:,}", "learned the task"))
+    if total["hierarchical_of"]:
+        found.append((f"{total['hierarchical_runs']:,} of {total['hierarchical_of']:,}", "generalized hierarchically"))
+    return found
+
+
+def opening(conditions: Conditions, summary: pl.DataFrame, statistics: Row) -> list[Text]:
+    total = statistics["runs"]
+    warnings = [_quick(conditions), _incomplete(total)]
+    paragraphs = [_design(conditions, total)]
+    if total["finished"]:
+        paragraphs += [
+            " ".join(filter(None, [_outcome(conditions, total), _extremes(conditions, summary)])),
+            _correlations(statistics["correlations"]),
+            _verdicts(statistics["published"]),
+        ]
+    return [Text(text, warning=True) for text in warnings if text] + [Text(text) for text in paragraphs if text]
+
+
+def _quick(conditions: Conditions) -> str:
+    return "These are quick runs, shrunk to check the pipeline. Do not report them." * conditions.results.quick
+
+
+def _incomplete(total: Row) -> str:
+    sentences = []
+    if not total["finished"]:
+        sentences.append("No run has finished, so there are no results yet.")
+    if total["missing"]:
+        sentences.append(f"The sweep is incomplete, with no result yet for {some(total['missing'], 'run')}.")
+        if total["finished"]:
+            sentences.append("Runs that stop early arrive first, so the numbers may still move.")
+    if lost := [f"{some(total[status], 'run')} {status}" for status in ("diverged", "failed") if total[status]]:
+        sentences.append(f"{_listed(lost)}; medians and tests leave those out.")
+    return " ".join(sentences)
+
+
+def _design(conditions: Conditions, total: Row) -> str:
+    text = f"This report covers {some(total['planned'], 'run')}"
+    if len(conditions) > 1:
+        text += f" in {len(conditions):,} conditions that differ in {_listed([show(a) for a in conditions.axes])}"
+    fixed = fixed_settings(conditions)
+    shared = [f"{name} {fixed[name]}" for name in INTRODUCED if name in fixed]
+    return f"{text}." + (f" All have {_listed(shared)}." if shared else "")
+
+
+def _outcome(conditions: Conditions, total: Row) -> str:
+    if not total["learned"] + total["runs_below_half_test"]:
+        return "There is no test_exact, so nothing shows which runs learned the task."
+    text = f"Of the {some(total['finished'], 'finished run')}, {total['learned']:,} learned the task "
+    text += "(test_exact of 0.5 or more)."
+    if scored := total["hierarchical_of"]:
+        among = "Of those" if scored == total["learned"] else f"Of the {scored:,} of those with a gen_hierarchical"
+        text += f" {among}, {total['hierarchical_runs']:,} generalized hierarchically (gen_hierarchical above 0.5)."
+    if total["runs_below_half_test"]:
+        text += f" The {total['runs_below_half_test']:,} that did not learn may score on the gen set by chance,"
+        text += " and are marked throughout."
+    if conditions.headline == "gen":
+        text += " Some runs have no gen_hierarchical, as when their evidence is linear, so the page opens on gen:"
+        text += " agreement with the gen targets, whichever rule those follow."
+    return text
+
+
+def _extremes(conditions: Conditions, summary: pl.DataFrame) -> str:
+    median = "gen_hierarchical_median"
+    learned = summary.filter(pl.col("test_exact_median") >= LEARNED, pl.col("gen_hierarchical_n") > 1).sort(median)
+    if len(conditions) == 1 and (value := summary[median][0]) is not None:
+        return f"The median gen_hierarchical is {value:.3f}."
+    if learned[median].n_unique() < 2:
+        return ""
+
+    def end(value: float) -> str:
+        tied = learned.filter(pl.col(median) == value)["_condition"]
+        more = f", and {len(tied) - 1} more" if len(tied) > 1 else ""
+        return f"{value:.3f} ({conditions.labels[tied[0]]}{more})"
+
+    return (
+        "Among conditions whose median run learned the task, the median gen_hierarchical ranges from "
+        f"{end(learned[median][0])} to {end(learned[median][-1])}."
+    )
+
+
+def _correlations(rows: list[Row]) -> str:
+    sentences = []
+    for row in rows if len(rows) <= MOST_CORRELATIONS else []:
+        if row["rho"] is None:
+            continue
+        setting, metric = show(row["setting"]), row["metric"]
+        if row["p"] < 0.05:
+            finding = f"{metric} {'rises' if row['rho'] > 0 else 'falls'} with {setting}"
+        else:
+            finding = f"{metric} shows no clear trend with {setting}"
+        finding += f" for {row['among']}" if row["held"] else ""
+        p = "p < 0.0001" if row["p"] < 1e-4 else f"p = {row['p']:.2g}"
+        paper = "" if row["published"] is None or row["caveat"] else f"; published {row['published']:+.2f}"
+        sentences.append(f"{finding} (Spearman {row['rho']:+.2f}, {p}{paper})")
+    return f"Across runs, {'; '.join(sentences)}." if sentences else ""
+
+
+def _verdicts(rows: list[Row]) -> str:
+    counts = Counter(row["verdict"] or "no verdict" for row in rows if row["metric"] != "test_exact")
+    if not counts:
+        return ""
+    phrases = {
+        "agrees": "agrees with the published one in {}",
+        "differs": "differs from the published one in {}",
+        "too few runs": "rests on too few runs for a verdict in {}",
+        "no verdict": "gets no verdict, being from quick or altered runs, in {}",
+    }
+    found = [phrase.format(counts[verdict]) for verdict, phrase in phrases.items() if counts[verdict]]
+    return (
+        f"McCoy, Frank and Linzen (2020) published results for {counts.total()} of these conditions. "
+        f"The generalization median {_listed(found)}."
+    )
