@@ -19,7 +19,7 @@ from grammar.errors import (
     DataError,
     suggest,
 )
-from grammar.textfile import read_lines, stamp
+from grammar.textfile import read_lines, split_fields, stamp, tokenize
 from grammar.trees import Tree, literal
 
 BUNDLED = ("mccoy2020", "mulligan2021")
@@ -125,7 +125,7 @@ def _load(name: str, _stamp: object) -> Grammar:
     weights: dict[str, list[tuple[float, tuple[str, ...]]]] = {}
     first_use: dict[str, int] = {}
     for number, line in enumerate(read_lines(grammar_path(name), MAX_GRAMMAR_BYTES), 1):
-        where = f"{name}, line {number}"
+        where, line = f"{name}, line {number}", " ".join(split_fields(line))
         if line.lstrip().startswith("#:"):
             paper = _paper(line, where)
         elif fields := re.split(r"(?:^|\s)#", line)[0].split():
@@ -193,11 +193,15 @@ def _weight(fields: list[str], where: str) -> float:
 def _check_words(name: str, words: dict[str, int], symbols: list[str]) -> None:
     """Whatever has no rule is a word, so a misspelt symbol would otherwise end up in the sentences."""
     categories = {symbol.partition("_")[0] for symbol in symbols}
+    lowered = {symbol.lower() for symbol in symbols}
     for text, number in words.items():
         if text in (START, "?", *BRACKETS):
             raise DataError(f"{name}, line {number}: {text!r} is reserved. Remove it from the grammar.")
+        if tokenize(text) != [text]:
+            raise DataError(f"{name}, line {number}: {text!r} holds a mark. Put a space before the mark.")
         category = text.partition("_")[0]
-        if category[:1].isupper() and (category in categories or category != text):
+        looks_like_symbol = category[:1].isupper() and (category in categories or category != text)
+        if looks_like_symbol or (category != text and text.lower() in lowered):
             raise DataError(
                 f"{name}, line {number}: the symbol {text!r} has no rule. Add one. {suggest(text, symbols)}"
             )

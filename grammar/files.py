@@ -64,7 +64,7 @@ def find_files(config: DataConfig, splits: Sequence[str] = SPLITS) -> dict[str, 
 def read_examples(path: Path) -> Iterator[tuple[int, str, str]]:
     """The line number, source and target of each example, from tab-separated text or JSON Lines."""
     is_json: bool | None = None
-    swapped = False
+    columns, width = (0, 1), 2
     for number, line in enumerate(read_lines(path), 1):
         if not line.strip():
             continue
@@ -73,19 +73,23 @@ def read_examples(path: Path) -> Iterator[tuple[int, str, str]]:
         if is_json:
             yield number, *_json_example(line, f"{path}, line {number}")
             continue
-        fields = [field for field in split_fields(line) if field]
-        if not fields:
-            continue
-        if len(fields) != 2:
-            raise DataError(
-                f"{path}, line {number}: {line[:200]!r} has {len(fields)} tab-separated fields, not 2. "
-                "Write source<TAB>target."
-            )
-        first, second = fields
-        if first.lower() in SOURCE_NAMES + TARGET_NAMES and second.lower() in SOURCE_NAMES + TARGET_NAMES:
-            swapped = first.lower() in TARGET_NAMES
-        else:
-            yield (number, second, first) if swapped else (number, first, second)
+        fields = split_fields(line)
+        if header := _header(fields):
+            columns, width = header, len(fields)
+        elif any(fields):
+            if len(fields) <= max(columns) or any(fields[width:]) or not all(fields[i] for i in columns):
+                raise DataError(
+                    f"{path}, line {number}: {line[:200]!r} has {sum(map(bool, fields))} tab-separated "
+                    f"fields, not {width}. Write source<TAB>target."
+                )
+            yield number, fields[columns[0]], fields[columns[1]]
+
+
+def _header(fields: list[str]) -> tuple[int, int] | None:
+    """The columns of source and target, if this row names them."""
+    sources = [column for column, field in enumerate(fields) if field.lower() in SOURCE_NAMES]
+    targets = [column for column, field in enumerate(fields) if sources and field.lower() in TARGET_NAMES]
+    return (sources[0], targets[0]) if targets else None
 
 
 def _json_example(line: str, where: str) -> tuple[str, str]:

@@ -65,5 +65,6 @@ def _check_recursion(grammar: Grammar, symbols: list[str]) -> None:
             f"{grammar.name} never terminates: {symbols[int(np.argmax(part_in_loop))]} leads to one or "
             "more of itself on average. Give it a rule without recursion, or lower the recursive weights."
         )
-    if np.linalg.solve(np.eye(len(symbols)) - children, words)[0] > MAX_SENTENCE_WORDS:
+    uses = np.linalg.inv(np.eye(len(symbols)) - children)[0]  # of each symbol, in the average sentence
+    if uses @ words > MAX_SENTENCE_WORDS or uses.sum() > MAX_DEPTH + 2 * MAX_SENTENCE_WORDS:
         raise grammar.too_long()

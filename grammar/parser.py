@@ -39,12 +39,14 @@ class Parser:
         # A word's place in each of its classes. In `_lenient`, a verb may also stand for its past form.
         self._strict: list[dict[str, int]] = [{} for _ in grammar.words]
         self._lenient: list[dict[str, int]] = [{} for _ in grammar.words]
+        used = {part for rules in grammar.phrases.values() for rule in rules for part in rule.right}
         pasts = {paradigm(label): label for label in grammar.classes if "past" in features(label)}
         for label, words in grammar.classes.items():
             past = pasts.get(paradigm(label))
             for place, word in enumerate(words):
-                self._strict[grammar.ids[word]][label] = self._lenient[grammar.ids[word]][label] = place
-                if past and len(grammar.classes[past]) == len(words):
+                if label in used:
+                    self._strict[grammar.ids[word]][label] = self._lenient[grammar.ids[word]][label] = place
+                if past and past in used and len(grammar.classes[past]) == len(words):
                     self._lenient[grammar.ids[word]].setdefault(past, place)
         # Each set of classes is one character, so that a span of a sentence is a string.
         self._letters: dict[tuple[str, ...], str] = {}

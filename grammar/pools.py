@@ -119,27 +119,27 @@ def candidates(recipe: Recipe, batch: Batch, transformed: Array, gen: bool) -> E
     """The examples of a batch that may enter the gen set, or the other splits."""
     templates, task = recipe.templates, recipe.task
     source = templates.source(batch)
-    if gen and task.gen:
-        rows = np.flatnonzero(templates.holds(task.gen, batch, source))
-        batch, source, transformed = batch.take(rows), source.take(rows), transformed[rows]
-    changed = batch.take(np.flatnonzero(transformed))
-    rules = (
-        (task.linear, task.hierarchical) if recipe.evidence == "linear" else (task.hierarchical, task.linear)
-    )
-    target = source.where(transformed, templates.apply(rules[0], changed))
-    rival = source.where(transformed, templates.apply(rules[1], changed))
-    differ = ~same_rows(target.tokens, rival.tokens)
-    if gen:
-        rows = np.flatnonzero(differ)
-        examples = Examples(source, target, rival, transformed, {}).take(rows)
-        return examples._replace(facts=templates.facts(batch.take(rows).shapes))
-    if not recipe.ambiguous:
-        return Examples(source, target, rival, transformed, {})
+    withholding = recipe.ambiguous and not gen
     lenient = task.withhold.get(recipe.withhold)
-    withheld = np.zeros_like(differ) if lenient else differ
-    if condition := lenient or task.withheld:
-        withheld[transformed] |= templates.holds(condition, changed, source.take(transformed))
-    return Examples(source, target, rival, transformed, {}).take(np.flatnonzero(~withheld))
+    # Conditions are cheaper than rules, so they go first.
+    allowed = np.full(len(transformed), True)
+    if gen and task.gen:
+        allowed = templates.holds(task.gen, batch, source)
+    elif withholding and (condition := lenient or task.withheld):
+        rows = np.flatnonzero(transformed)
+        allowed[rows] = ~templates.holds(condition, batch.take(rows), source.take(rows))
+    rows = np.flatnonzero(allowed)
+    batch, source, transformed = batch.take(rows), source.take(rows), transformed[rows]
+    changed = batch.take(np.flatnonzero(transformed))
+    hierarchical = source.where(transformed, templates.apply(task.hierarchical, changed))
+    linear = source.where(transformed, templates.apply(task.linear, changed))
+    target, rival = (linear, hierarchical) if recipe.evidence == "linear" else (hierarchical, linear)
+    examples = Examples(source, target, rival, transformed, {})
+    agree = same_rows(hierarchical.tokens, linear.tokens)
+    if gen:
+        rows = np.flatnonzero(~agree)
+        return examples.take(rows)._replace(facts=templates.facts(batch.take(rows).shapes))
+    return examples.take(np.flatnonzero(agree)) if withholding and not lenient else examples
 
 
 def gen_kinds(recipe: Recipe, fact: str) -> list[int]:
@@ -162,7 +162,7 @@ def _join(parts: Sequence[Examples]) -> Examples:
     )
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def draw_pool(recipe: Recipe, earlier: tuple[Recipe, ...]) -> dict[str, Examples]:
     """One task's splits. They share no sentence with each other or with the pools of the earlier recipes."""
     seen: set[bytes] = set()

@@ -40,6 +40,9 @@ def read_predictions(path: str | Path) -> list[Prediction]:
     filled = [(number, fields) for number, fields in lines if any(fields)]
     if not filled:
         raise DataError(f"{path} has no predictions. Write one per line.")
+    for sign in ",;":
+        if all(len(fields) == 1 and sign in fields[0] for _, fields in filled):
+            raise DataError(f"{path} separates its columns with {sign!r}. Save it with tabs between them.")
     first_line, first = filled[0]
     columns = [_COLUMN_OF.get(field.lower(), "") for field in first]
     if has_header := any(columns):

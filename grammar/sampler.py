@@ -48,7 +48,7 @@ class _Choice:
 def batches(templates: Templates, start: str, stream: Stream) -> Iterator[Batch]:
     """Endless. Batches grow, so that a small dataset is quick."""
     grammar, size = templates.grammar, _FIRST_BATCH
-    count_sentences(grammar, start)
+    count_sentences(grammar, start)  # refuses a grammar whose derivations would not end
     bounds, starts = _word_bounds(grammar)
     while True:
         shapes = _draw_shapes(grammar, start, stream, size)
@@ -62,19 +62,13 @@ def batches(templates: Templates, start: str, stream: Stream) -> Iterator[Batch]
 
 def _draw_shapes(grammar: Grammar, start: str, stream: Stream, size: int) -> list[Shape]:
     opening, draw = _choices(grammar, start), stream.random
-    most = MAX_DEPTH * MAX_SENTENCE_WORDS
     shapes = []
     for _ in range(size):
         pending, taken = opening.copy(), []
-        for _ in range(most):
-            if not pending:
-                break
+        while pending:
             choice = pending.pop()
-            rule = bisect(choice.bounds, draw())
-            taken.append(rule)
+            taken.append(rule := bisect(choice.bounds, draw()))
             pending += choice.then[rule]
-        else:
-            raise grammar.too_long()
         shapes.append((start, tuple(taken)))
     return shapes
 

@@ -190,6 +190,7 @@ def _try_rules(recipe: Recipe, gen: bool) -> None:
             for batch in islice(batches(recipe.templates, recipe.start(split), Stream("trial")), 9)
         )
 
+    recipe.templates.check(next(batches(recipe.templates, recipe.start("train"), Stream("trial"))).shapes)
     where = f"{recipe.grammar.name} has next to no sentences"
     if not finds_examples("train"):
         raise DataError(

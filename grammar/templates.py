@@ -9,7 +9,7 @@ import numpy as np
 
 from grammar.arrays import ID, PAD, Array, Sentences, pad_rows, widen
 from grammar.cfg import Derivation, Grammar
-from grammar.errors import DataError, suggest
+from grammar.errors import DataError
 from grammar.tasks.task import Condition, Differ, Task
 from grammar.trees import Tree, split_depths
 
@@ -51,6 +51,11 @@ class Templates:
         classes, positions, depths = np.moveaxis(self._templates(batch.shapes, rule), 2, 0)
         places = np.where(positions >= 0, np.take_along_axis(batch.places, positions, axis=1), 0)
         return Sentences(self._words[self._starts[classes] + places], depths.astype(ID))
+
+    def check(self, shapes: list[Shape]) -> None:
+        """Raises if the hierarchical rule misses a part of one of these shapes."""
+        for shape in shapes:
+            self._run(self.task.hierarchical, shape)
 
     def fit(self, shapes: list[Shape]) -> Array:
         """Which of these shapes both rules can be applied to."""
@@ -105,12 +110,13 @@ class Templates:
         tree = self.grammar.tree(*shape)
         try:
             return function(tree)
-        except DataError as error:
+        except Exception as error:  # a user's rule may fail in any way; the sentence is what they need to see
+            reason = str(error) if isinstance(error, DataError) else f"its code raised {error!r}"
             words = " ".join(next(iter(self.grammar.classes[leaf.label])) for leaf in tree.leaves)
             raise DataError(
                 f"The task {self.name} does not fit the grammar {self.grammar.name}, which makes {words!r}: "
-                f"{error}. Choose another grammar or task, or change the grammar file."
-            ) from None
+                f"{reason}. Choose another grammar or task, or change the grammar file."
+            ) from error
 
     def _pack(self, tree: Tree, source: Tree) -> bytes:
         if not isinstance(tree, Tree):
@@ -127,9 +133,7 @@ class Templates:
     def _check_new_leaf(self, leaf: Tree, source: Tree) -> None:
         classes = self.grammar.classes
         if leaf.label not in classes:
-            raise DataError(
-                f"it needs the word class {leaf.label}. {suggest(leaf.label, classes)}".rstrip(". ")
-            )
+            raise DataError(f"it needs the word class {leaf.label}")
         origin = source.leaves[leaf.position].label
         if leaf.position >= 0 and len(classes[leaf.label]) != len(classes[origin]):
             raise DataError(

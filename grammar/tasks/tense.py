@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from grammar.errors import DataError
-from grammar.tasks.syntax import first, number
+from grammar.tasks.syntax import first, number, subject
 from grammar.tasks.task import Example, Task
 from grammar.trees import Tree
 
@@ -52,9 +52,20 @@ def _reinflect(sentence: Tree, controllers: dict[Tree, Tree | None]) -> Tree:
     return sentence.replace(changes)
 
 
-def facts(sentence: Tree) -> dict[str, int]:
+def main_verb(sentence: Tree) -> Tree:
     outer = sentence.find("Aux", outside="NP") + sentence.find("V", outside="NP")
-    return {"main": first([leaf for leaf in outer if is_past(leaf)], "a past main verb").position}
+    return first([leaf for leaf in outer if is_past(leaf)], "a past main verb")
+
+
+def main_verb_decides(sentence: Tree) -> bool:
+    """In a deeper grammar the rules can also differ on other verbs, which the metrics do not read."""
+    before = sentence.leaves[: main_verb(sentence).position]
+    nearest = first([leaf for leaf in reversed(before) if leaf.category == "N"], "a noun before the verb")
+    return number(nearest) != number(subject(sentence))
+
+
+def facts(sentence: Tree) -> dict[str, int]:
+    return {"main": main_verb(sentence).position}
 
 
 def main_verb_metrics(example: Example, output: list[str]) -> dict[str, bool]:
@@ -86,6 +97,7 @@ _TENSE = Task(
     markers=("present", "past"),
     hierarchical=agree_with_subject,
     linear=agree_with_recent,
+    gen=main_verb_decides,
     metrics=main_verb_metrics,
     headline="main_verb",
     facts=facts,
