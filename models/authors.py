@@ -1,0 +1,70 @@
+"""Reads the checkpoint folders written by McCoy et al.'s program."""
+
+import re
+from pathlib import Path
+
+import torch
+
+from models.config import Architecture
+from models.parameters import Weights
+from models.stack import Stack
+
+
+class CheckpointError(ValueError):
+    pass
+
+
+def _read_half(folder: Path, half: str) -> Weights:
+    # Files are named TASK.encoder.0.0.N; among several, the highest numbers were saved last.
+    files = sorted(folder.glob(f"*.{half}*"), key=lambda path: [int(n) for n in re.findall(r"\d+", path.name)])
+    if not files:
+        raise CheckpointError(f"{folder}: no file named like TASK.{half}.0.0.0. Name the folder that holds it.")
+    try:
+        tensors = torch.load(files[-1], map_location="cpu", weights_only=True)
+        return {f"{half}.{name}": tensor.detach().float().numpy() for name, tensor in tensors.items()}
+    except Exception as error:  # torch raises many kinds for a damaged or unsafe file
+        raise CheckpointError(
+            f"{files[-1]}: not a torch state dict that loads with weights_only=True ({type(error).__name__}). "
+            "Copy it again, or save the model's state_dict()."
+        ) from error
+
+
+def _kind(weights: Weights, half: str) -> str:
+    telling = {"l_rl.weight": "tree", "word_out.weight": "tree", "rnn.wftilde.weight": "on_lstm"}
+    telling |= {"rnn.urh.weight": "unsquashed_gru", "rnn.wg.weight": "squashed_lstm"}
+    for name, kind in telling.items():
+        if f"{half}.{name}" in weights:
+            return kind
+    rows, hidden = weights[f"{half}.rnn.weight_hh_l0"].shape
+    return {1: "srn", 3: "gru", 4: "lstm"}[rows // hidden]
+
+
+def recognize(weights: Weights, slots: int = 20, parses: str = "correct") -> tuple[Architecture, int]:
+    """The architecture and hidden size that these tensors belong to. Only location attention shows its slots."""
+    vocabulary, hidden = weights["encoder.embedding.weight"].shape
+    attention = "none"
+    if "decoder.attn.weight" in weights:
+        attention, slots = "location", len(weights["decoder.attn.weight"])
+    elif "decoder.attn_layer.weight" in weights:
+        attention = "content"
+    halves = _kind(weights, "encoder"), _kind(weights, "decoder")
+    return Architecture(vocabulary, *halves, attention, slots, parses), hidden
+
+
+def load(folder: Path, slots: int = 20, parses: str = "correct", device: torch.device | str = "cpu") -> Stack:
+    weights = _read_half(folder, "encoder") | _read_half(folder, "decoder")
+    try:
+        architecture, hidden = recognize(weights, slots, parses)
+    except (KeyError, ValueError) as error:
+        raise CheckpointError(f"{folder}: its tensors fit none of the authors' architectures ({error}).") from error
+    stack = Stack(architecture, [hidden], torch.device(device))
+    expected = stack.parameters.shapes(hidden)
+    for name, shape in expected.items():
+        if name not in weights or weights[name].shape != shape:
+            found = weights[name].shape if name in weights else "missing"
+            raise CheckpointError(f"{folder}: {name} should have shape {shape} but is {found}. Use both files of one run.")
+    deeper = sorted(name for name in weights if re.search(r"_l[1-9]|_reverse", name))
+    if deeper:
+        raise CheckpointError(f"{folder}: {deeper[0]} belongs to a second layer or direction; only one is supported.")
+    stack.parameters.load([weights])
+    return stack

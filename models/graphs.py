@@ -1,0 +1,52 @@
+"""Replays a training step as a CUDA graph, one graph per sentence length."""
+
+import warnings
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+Step = Callable[[int, Tensor, Tensor], None]
+
+
+class GraphedStep:
+    """A length's first step runs eagerly, as the warm-up that capture needs. Its second is captured."""
+
+    def __init__(self, step: Step, device: torch.device) -> None:
+        self._step, self._device = step, device
+        self._stream = torch.cuda.Stream(device)
+        self._pool = torch.cuda.graph_pool_handle()  # graphs share memory: none outlives its own replay
+        self._inputs: tuple[Tensor, Tensor] | None = None
+        self._warm: set[int] = set()
+        self.graphs: dict[int, torch.cuda.CUDAGraph] = {}
+        self.failure: str | None = None
+
+    def __call__(self, length: int, choices: Tensor, schedule: Tensor) -> None:
+        if self._inputs is None:
+            self._inputs = torch.empty_like(choices), torch.empty_like(schedule)
+        self._inputs[0].copy_(choices)
+        self._inputs[1].copy_(schedule)
+        if length in self._warm and length not in self.graphs and not self.failure:
+            self._capture(length, *self._inputs)
+        if length in self.graphs:
+            self.graphs[length].replay()
+            return
+        current = torch.cuda.current_stream(self._device)
+        self._stream.wait_stream(current)
+        with torch.cuda.stream(self._stream):
+            self._step(length, *self._inputs)
+        current.wait_stream(self._stream)
+        self._warm.add(length)
+
+    def _capture(self, length: int, choices: Tensor, schedule: Tensor) -> None:
+        graph = torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
+                self._step(length, choices, schedule)  # recorded, not run
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            self.failure = str(error).splitlines()[0]
+            warnings.warn(f"CUDA graph capture failed, so training runs eagerly: {self.failure}", stacklevel=2)
+        else:
+            self.graphs[length] = graph

@@ -1,0 +1,86 @@
+"""The recurrent encoder and decoder."""
+
+import torch
+from torch import Tensor
+
+from models.attention import ATTENTION
+from models.cells import CELLS
+from models.config import PAD, START, Architecture
+from models.examples import Batch
+from models.layers import Layers
+from models.network import Noise, after_end
+from models.parameters import Fixed
+
+Encoded = tuple[tuple[Tensor, ...], list[Tensor]]
+"""The last state, and the output at each word (none from a tree)."""
+
+
+class SequentialEncoder:
+    def __init__(self, layers: Layers, architecture: Architecture) -> None:
+        self.embedding = layers.embedding("embedding", architecture.vocabulary)
+        self.cell = CELLS[architecture.encoder](layers.scope("rnn"))
+
+    def __call__(self, batch: Batch) -> Encoded:
+        runs, sentences, words = batch.source.shape
+        table_RVH = self.embedding.table.data
+        if torch.is_grad_enabled() or sentences * words <= table_RVH.shape[1]:
+            inputs = self.cell.project(self.embedding(batch.source)).unbind(2)
+        else:  # more tokens than words in the vocabulary: project each word once
+            projected = self.cell.project(table_RVH)
+            rows = batch.source + torch.arange(runs, device=table_RVH.device).view(-1, 1, 1) * table_RVH.shape[1]
+            inputs = (torch.embedding(projected.flatten(0, 1), row) for row in rows.unbind(2))  # type: ignore[assignment]
+        state = (table_RVH.new_zeros(runs, sentences, table_RVH.shape[2]),) * self.cell.states
+        outputs = []
+        for x in inputs:
+            state = self.cell.step(x, state)
+            outputs.append(state[0])
+        return state, outputs
+
+
+class SequentialDecoder:
+    def __init__(self, layers: Layers, architecture: Architecture) -> None:
+        self.embedding = layers.embedding("embedding", architecture.vocabulary)
+        self.cell = CELLS[architecture.decoder](layers.scope("rnn"))
+        self.out = layers.linear("out", outputs=Fixed(architecture.vocabulary))
+        self.attention = None
+        if architecture.attention != "none":
+            self.attention = ATTENTION[architecture.attention](layers, architecture.slots)
+            self.combine = layers.linear("attn_combine", inputs=2)
+
+    def _unroll(
+        self, encoded: Encoded, steps: int, given_RBT: Tensor | None, mask_RBTH: Tensor | None
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """Each step's h and best word. The next input is the given word, or the best where that is −1."""
+        state, outputs = encoded
+        state = (*state, *[torch.zeros_like(state[0])] * (self.cell.states - len(state)))[: self.cell.states]
+        attend = self.attention.over(torch.stack(outputs, 2)) if self.attention else None
+        masks = None if mask_RBTH is None else mask_RBTH.unbind(2)
+        given = None if given_RBT is None else (given_RBT.unbind(2), (given_RBT != PAD).unbind(2))
+        word_RB = torch.full(state[0].shape[:2], START, device=state[0].device)
+        states, best = [], []
+        for t in range(steps):
+            e = self.embedding(word_RB)
+            if masks:
+                e = e * masks[t]
+            x = self.combine(torch.cat([e, attend(e, state[0])], -1)) if attend else e
+            state = self.cell.step(self.cell.project(x.relu()), state)
+            states.append(state[0])
+            best.append(self.out.forward(state[0].detach()).argmax(-1))
+            word_RB = torch.where(given[1][t], given[0][t], best[t]) if given else best[t]
+        return states, best
+
+    def logits(self, encoded: Encoded, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
+        _, sentences, steps = batch.target.shape
+        given = wanted = batch.target
+        mask = None
+        if noise:
+            free_R11 = ~noise.forced_R.view(-1, 1, 1)
+            given = given.masked_fill(free_R11, PAD)
+            mask = noise.mask(0, sentences, steps, encoded[0][0].shape[2])
+        states, best = self._unroll(encoded, steps, given, mask)
+        if noise and noise.cut_loss:  # a free-running batch counts only until its first sentence ends
+            wanted = wanted.masked_fill(free_R11 & after_end(torch.stack(best, 2)[:, :1]), PAD)
+        return self.out(torch.stack(states, 2)), wanted
+
+    def decode(self, encoded: Encoded, batch: Batch, steps: int) -> Tensor:
+        return torch.stack(self._unroll(encoded, steps, None, None)[1], 2)

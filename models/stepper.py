@@ -1,0 +1,70 @@
+"""Training steps for one fixed set of runs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models import draws
+from models.config import PAD, Protocol, RunConfig
+from models.examples import Buckets
+from models.graphs import GraphedStep, Step
+from models.network import Noise, sentence_losses
+from models.optimizers import Optimizer
+from models.order import BatchOrder
+from models.stack import Stack
+
+
+@contextmanager
+def arithmetic() -> Iterator[None]:
+    """Denormals, which are very slow, count as zero, and a diverged run's NaNs raise no warning."""
+    torch.set_flush_denormal(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+class Stepper:
+    def __init__(
+        self, stack: Stack, protocol: Protocol, runs: Sequence[RunConfig], train: Buckets, graphs: bool = True
+    ) -> None:
+        self.stack, self._protocol, self._train = stack, protocol, train
+        self.optimizer = Optimizer(protocol.optimizer, stack, runs)
+        self.totals_2R = torch.zeros(2, len(runs), dtype=torch.float64, device=stack.device)
+        """Each run's summed loss and scored words since these were last cleared."""
+        seeds = [run.seed for run in runs]
+        self._order = BatchOrder(train.lengths, protocol.batch_size, protocol.order_seed, seeds)
+        self._coin_keys, self._dropout_keys = (draws.stream_keys(seeds, name) for name in ("coins", "dropout"))
+        self._forcing = np.array([run.teacher_forcing for run in runs])
+        self._dropout = draws.Dropout([run.dropout for run in runs], stack.device)
+        self.graphed = GraphedStep(self.step, stack.device) if graphs and stack.device.type == "cuda" else None
+
+    def draw(self, first: int, count: int) -> tuple[list[int], Tensor, Tensor]:
+        """The arguments of `step` for many steps, sent to the device at once."""
+        steps = np.arange(first, first + count)
+        lengths, rows = self._order.take(first, count)
+        coins = draws.uniform(self._coin_keys, steps[:, None]) < self._forcing
+        keys = draws.bits(self._dropout_keys, steps[:, None]).view(np.int64)
+        choices = np.concatenate([rows, coins[..., None], keys[..., None]], -1, dtype=np.int64)
+        arrays = choices, self.optimizer.schedule(steps)
+        return lengths.tolist(), *(torch.from_numpy(array).to(self.stack.device) for array in arrays)  # type: ignore[return-value]
+
+    def step(self, length: int, choices: Tensor, schedule_3R: Tensor) -> None:
+        """One update. A run's choices are its batch's rows, its teacher-forcing coin and its dropout key."""
+        self.stack.layers.forget()
+        batch = self._train.batches[length][choices[:, :-2]]
+        noise = Noise(choices[:, -2].bool(), choices[:, -1], self._dropout, self._protocol.cut_loss)
+        logits, wanted = self.stack.network.logits(batch, noise)
+        loss_R, words_R = sentence_losses(logits, wanted).sum(1), (wanted != PAD).sum((1, 2))
+        self.optimizer.step(loss_R / words_R if self._protocol.loss == "mean" else loss_R, schedule_3R)
+        self.totals_2R += torch.stack([loss_R.detach().double(), words_R.double()])
+
+    def run(self, first: int, count: int) -> None:
+        step: Step = self.graphed or self.step
+        with arithmetic(), torch.enable_grad():
+            for arguments in zip(*self.draw(first, count), strict=True):
+                step(*arguments)
