@@ -7,7 +7,7 @@ from grammar import METRICS, DataError, score
 
 from .helpers import M21, VARIANTS, build, from_lines, trees
 
-QUESTION = "my quails that don't wait do sleep . quest\tdo my quails that don't wait sleep ?"
+QUESTION = "my quails that don't wait do smile . quest\tdo my quails that don't wait smile ?"
 TENSE = "our ravens near her walrus read . present\tour ravens near her walrus read ."
 TENSE_AUX = "our ravens near her walrus didn't eat . present\tour ravens near her walrus don't eat ."
 TENSE_M21 = "my newt near her yaks did amuse my yak . present\tmy newt near her yaks does amuse my yak ."
@@ -28,22 +28,22 @@ RIGHT = "first_word first_word_src_i hierarchical"
 @pytest.mark.parametrize(
     ("output", "wanted"),
     [
-        ("do my quails that don't wait sleep ?", f"{RIGHT} exact pos d2p2"),
-        ("[ do [ my quails that don't wait ] sleep]?", f"{RIGHT} exact pos d2p2"),
-        ("do my quails that don't wait sleep .", f"{RIGHT} pos d2p2"),
-        ("do my quails that don't wait sleep", f"{RIGHT} other"),
+        ("do my quails that don't wait smile ?", f"{RIGHT} exact pos d2p2"),
+        ("[ do [ my quails that don't wait ] smile]?", f"{RIGHT} exact pos d2p2"),
+        ("do my quails that don't wait smile .", f"{RIGHT} pos d2p2"),
+        ("do my quails that don't wait smile", f"{RIGHT} other"),
         ("do my yak who does amuse swims ?", f"{RIGHT} pos other"),
         ("do my quails that don't wait snore ?", f"{RIGHT} other"),
-        ("do my quails that wait do sleep ?", f"{RIGHT} d1p2"),
-        ("do my quails that don't wait do sleep ?", f"{RIGHT} dnp2"),
+        ("do my quails that wait do smile ?", f"{RIGHT} d1p2"),
+        ("do my quails that don't wait do smile ?", f"{RIGHT} dnp2"),
         ("do", f"{RIGHT} other"),
-        ("don't my quails that wait do sleep ?", "first_word_first_aux d1p1"),
-        ("don't my quails that don't wait sleep ?", "first_word_first_aux d2p1 pos"),
-        ("don't my quails that don't wait do sleep ?", "first_word_first_aux dnp1"),
-        ("does my quails that wait do sleep ?", "first_word_other_aux d1po"),
-        ("does my quails that don't wait sleep ?", "first_word_other_aux d2po pos"),
-        ("does my quails that don't wait do sleep ?", "first_word_other_aux dnpo"),
-        ("her my quails that don't wait sleep ?", "first_word_non_aux other"),
+        ("don't my quails that wait do smile ?", "first_word_first_aux d1p1"),
+        ("don't my quails that don't wait smile ?", "first_word_first_aux d2p1 pos"),
+        ("don't my quails that don't wait do smile ?", "first_word_first_aux dnp1"),
+        ("does my quails that wait do smile ?", "first_word_other_aux d1po"),
+        ("does my quails that don't wait smile ?", "first_word_other_aux d2po pos"),
+        ("does my quails that don't wait do smile ?", "first_word_other_aux dnpo"),
+        ("her my quails that don't wait smile ?", "first_word_non_aux other"),
         ("", "first_word_non_aux other"),
     ],
 )

@@ -53,9 +53,9 @@ def test_passives_and_their_trees(tmp_path):
 
 def test_the_linear_question_collapses_the_parent_of_its_auxiliary(tmp_path):
     dataset = from_lines(
-        tmp_path, "my quails that don't wait do sleep . quest\tdo my quails that don't wait sleep ?"
+        tmp_path, "my quails that don't wait do smile . quest\tdo my quails that don't wait smile ?"
     )
-    assert trees(dataset, "gen", "rival") == ["[ don't [ [ [ my quails ] [ that wait ] ] [ do sleep ] ] ] ?"]
+    assert trees(dataset, "gen", "rival") == ["[ don't [ [ [ my quails ] [ that wait ] ] [ do smile ] ] ] ?"]
 
 
 def test_the_german_example(own_tasks, tmp_path):
