@@ -1,0 +1,60 @@
+"""The Transformer from torch's own layers: the benchmark's baseline and the tests' oracle."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from models.config import MAX_OUTPUT, Architecture
+
+
+class Tower(nn.Module):
+    def __init__(self, architecture: Architecture, size: int, dropout: float, layer: Any) -> None:
+        super().__init__()
+        self.embedding, self.norm = nn.Embedding(architecture.vocabulary, size), nn.LayerNorm(size)
+        options = {"activation": "gelu", "batch_first": True, "norm_first": True}
+        self.layers = nn.ModuleList(layer(size, architecture.heads, 4 * size, 0.0, **options) for _ in range(architecture.layers))
+        self.dropout = nn.Dropout(dropout)
+        for block in self.layers:
+            block.dropout1 = block.dropout2 = block.dropout3 = self.dropout
+        longest = 1 + architecture.slots + max(MAX_OUTPUT, 2 * architecture.slots)
+        waves = torch.zeros(longest, size)
+        if architecture.positions == "sinusoidal":
+            angles = torch.outer(torch.arange(longest), 10_000 ** -(torch.arange(0, size, 2) / size))
+            waves[:, 0::2], waves[:, 1::2] = angles.sin(), angles.cos()[:, : size // 2]
+        self.positions = nn.Embedding.from_pretrained(waves, freeze=architecture.positions != "learned")
+
+    def forward(self, words: Tensor, *arguments: Any) -> Tensor:
+        x = self.embedding(words) * self.embedding.embedding_dim**0.5 + self.positions.weight[: words.shape[1]]
+        x = self.dropout(x)
+        for block in self.layers:
+            x = block(x, *arguments)
+        return self.norm(x)
+
+
+class PlainTransformer(nn.Module):
+    def __init__(self, architecture: Architecture, size: int, dropout: float) -> None:
+        super().__init__()
+        self.objective = architecture.objective
+        two = self.objective == "seq2seq"
+        self.decoder = Tower(architecture, size, dropout, nn.TransformerDecoderLayer if two else nn.TransformerEncoderLayer)
+        self.encoder = Tower(architecture, size, dropout, nn.TransformerEncoderLayer) if two else None
+        self.decoder.out = self.out = nn.Linear(size, architecture.vocabulary, bias=not architecture.tied_embeddings)
+        if architecture.tied_embeddings:
+            self.out.weight = self.decoder.embedding.weight
+            if self.encoder:
+                self.encoder.embedding = self.decoder.embedding
+
+    def forward(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Teacher-forced logits and what they should predict; in training a language model scores both parts."""
+        start, shifted = torch.zeros_like(source[:, :1]), target[:, :-1].clamp(min=0)
+        words = torch.cat([start, shifted] if self.encoder else [start, source, shifted], 1)
+        hidden = torch.ones(words.shape[1], words.shape[1], dtype=torch.bool, device=words.device).triu(1)
+        if self.encoder:
+            return self.out(self.decoder(words, self.encoder(source), hidden)), target
+        if self.objective == "prefix_lm":
+            hidden[:, : 1 + source.shape[1]] = False
+        states = self.decoder(words, hidden)
+        if self.objective == "language_model" and self.training:
+            return self.out(states), torch.cat([source, target], 1)
+        return self.out(states[:, source.shape[1] :]), target

@@ -1,0 +1,157 @@
+"""The stacked trainer beside plain PyTorch, on the same real batches, one thread, in one run.
+
+    python benchmarks/training.py [--device cuda] [--runs 100] [--only gru-location-256] [--json]
+
+It needs only torch and numpy. Each model is measured in a process of its own, so that its peak memory is its own.
+"""
+
+import argparse
+import json
+import multiprocessing
+import platform
+import resource
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import torch
+
+from benchmarks.plain import PlainRun
+from grammar import DataConfig, build_dataset
+from models.config import Architecture, Protocol, RunConfig
+from models.costs import cost
+from models.decoding import exact_matches
+from models.examples import Buckets, Examples
+from models.stack import Stack
+from models.stepper import Stepper
+
+SEQUENTIAL, TREE = Protocol(), Protocol(batch_size=1, eval_every=5000)
+ADAMW = Protocol(optimizer="adamw", batch_size=8)
+# name: encoder, decoder, other settings, hidden size, protocol
+MODELS: dict[str, tuple[str, str, dict[str, Any], int, Protocol]] = {
+    "gru-location-256": ("gru", "gru", {"attention": "location"}, 256, SEQUENTIAL),
+    "gru-location-64": ("gru", "gru", {"attention": "location"}, 64, SEQUENTIAL),
+    "gru-content-256": ("gru", "gru", {"attention": "content"}, 256, SEQUENTIAL),
+    **{f"{cell}-256": (cell, cell, {}, 256, SEQUENTIAL) for cell in ("srn", "lstm", "on_lstm", "unsquashed_gru", "squashed_lstm")},
+    "tree-256": ("tree", "tree", {}, 256, TREE),
+    "tree-gru-256": ("tree", "gru", {}, 256, TREE),
+    "gru-tree-256": ("gru", "tree", {}, 256, TREE),
+    "transformer-64": ("transformer", "transformer", {}, 64, ADAMW),
+    "transformer-lm-64": ("transformer", "transformer", {"objective": "language_model"}, 64, ADAMW),
+}
+
+
+def seconds(work: Callable[[], Any], device: str) -> float:
+    wait = torch.cuda.synchronize if device.startswith("cuda") else lambda: None
+    wait()
+    began = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - began
+
+
+def matrix_rate(device: str) -> float:
+    """The best FLOP/s of a large square product."""
+    size = 1024 if device == "cpu" else 8192
+    a = torch.randn(size, size, device=device)
+    return 2 * size**3 / min(seconds(lambda: a @ a, device) for _ in range(8))
+
+
+def needed_flops(stack: Stack, batches: list[tuple[Examples, bool]]) -> float:
+    """Per step: three products (forward, input gradient, weight gradient) per weight matrix and word."""
+    source, target = (sum(int((getattr(b, side) >= 0).sum()) for b, _ in batches) for side in ("source", "target"))
+    if stack.architecture.objective != "seq2seq":
+        target += source
+    shapes = stack.parameters.shapes(stack.parameters.hidden_sizes[0])
+    maps = {name: shape for name, shape in shapes.items() if len(shape) == 2 and "embedding" not in name}
+    return 6 * sum(n * k * (source if name.startswith("encoder") else target) for name, (n, k) in maps.items()) / len(batches)
+
+
+def measure(name: str, train: Examples, dev: Examples, words: int, options: argparse.Namespace) -> dict[str, Any]:
+    torch.set_num_threads(1)
+    encoder, decoder, settings, hidden, protocol = MODELS[name]
+    device, steps, gpu = options.device, options.steps, options.device != "cpu"
+    architecture = Architecture(words, encoder, decoder, slots=max(20, train.source.shape[1]), **settings)
+    # An untrained model ends sentences at random, and `cut_loss` would then let the baseline skip work that a
+    # trained one has to do. Both sides decode whole targets.
+    protocol = replace(protocol, cut_loss=False)
+    count = options.runs or (100 if gpu else cost(architecture, protocol, hidden).cohort_size(2**30, gpu))
+    runs = [RunConfig(seed=seed, hidden_size=hidden) for seed in range(count)]
+
+    stack = Stack(architecture, [hidden] * count, torch.device(device))
+    stack.parameters.load([stack.parameters.draw(run.seed, hidden) for run in runs])
+    stepper = Stepper(stack, protocol, runs, Buckets(train, architecture, stack.device))
+    dev_buckets = Buckets(dev, architecture, stack.device)
+    plain = PlainRun(architecture, protocol, runs[0], device)
+    plain.load(stack.parameters.export(0))
+    batches = list(plain.batches(train, steps))
+
+    work = {
+        "baseline": lambda: [plain.step(*batch) for batch in batches],
+        "stacked": lambda: stepper.run(0, steps),
+        "baseline_evaluation": lambda: plain.exact_matches(dev),
+        "stacked_evaluation": lambda: exact_matches(stack, dev_buckets),
+    }
+    for _ in range(2 if gpu else 1):  # on a GPU the second pass captures the remaining graphs
+        work["baseline"]()
+        work["stacked"]()
+    rounds = [{key: seconds(job, device) for key, job in work.items()} for _ in range(options.rounds)]
+    took = {key: median(timings[key] for timings in rounds) for key in work}
+    baseline, stacked = (took[side] / steps + took[f"{side}_evaluation"] / protocol.eval_every for side in ("baseline", "stacked"))
+    stacked /= count
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {
+        "model": name,
+        "runs": count,
+        "baseline_ms": 1e3 * baseline,
+        "stacked_ms": 1e3 * stacked,
+        "ratio": baseline / stacked,
+        "peak_mb": (torch.cuda.max_memory_allocated() if gpu else resident) / 2**20,
+        "matrix_share": needed_flops(stack, batches) / stacked / matrix_rate(device),
+        "graphs": len(stepper.graphed.graphs) if stepper.graphed else 0,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", nargs="+", choices=list(MODELS), default=list(MODELS), metavar="MODEL")
+    parser.add_argument("--runs", type=int, help="cohort size (default: the planner's on a CPU, 100 on a GPU)")
+    parser.add_argument("--steps", type=int, default=40, help="steps per round")
+    parser.add_argument("--rounds", type=int, default=5, help="the median round is reported")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    if options.device.startswith("cuda") and not torch.cuda.is_available():
+        parser.error("--device cuda: torch finds no GPU here. Use --device cpu.")
+    torch.set_num_threads(1)
+
+    dataset = build_dataset(DataConfig())
+    train, dev = (
+        Examples(split.source, split.target, split.source_tree, split.target_tree)
+        for split in (dataset.splits["train"], dataset.splits["dev"])
+    )
+    hardware = platform.machine() if options.device == "cpu" else torch.cuda.get_device_name(options.device)
+    gflops, rows = matrix_rate(options.device) / 1e9, []
+    report = print if not options.json else lambda *_: None
+    report(f"{hardware}, torch {torch.__version__}, large matrices at {gflops:.0f} GFLOP/s")
+    report("Times are ms per run and step, dev evaluation included.")
+    report(f"{'model':<20}{'runs':>5}{'baseline':>10}{'stacked':>9}{'ratio':>7}{'peak MB':>9}{'of matrix rate':>16}")
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for name in options.only:
+            rows.append(row := pool.apply(measure, (name, train, dev, len(dataset.vocabulary), options)))
+            report(
+                "{model:<20}{runs:>5}{baseline_ms:>10.2f}{stacked_ms:>9.2f}{ratio:>6.1f}×{peak_mb:>9.0f}"
+                "{matrix_share:>16.0%}".format(**row)
+            )
+    if options.json:
+        print(json.dumps({"hardware": hardware, "torch": torch.__version__, "matrix_gflops": gflops, "models": rows}))
+
+
+if __name__ == "__main__":
+    main()
