@@ -34,7 +34,7 @@ SPEARMAN = {
 }
 SPEARMAN_RANGE = {"hidden_size": (60, 357), "learning_rate": (0.0001, 0.00208)}
 
-# M21: differences of mean gen_exact, by target task and side task. "none" is a finding given without a number.
+# M21: differences of mean gen_exact, by target task and side task. "none": reported as absent.
 ADVANTAGES: dict[tuple[str, str], dict[str, float | str]] = {
     ("question", "passive:hierarchical"): {"multitask": 0.31, "hierarchical": 0.35},
     ("question", "tense:hierarchical"): {"multitask": 0.14, "hierarchical": "none"},
@@ -44,6 +44,7 @@ ADVANTAGES: dict[tuple[str, str], dict[str, float | str]] = {
 }
 
 # M21: the mean headline metric at 0 shots, and the gain over that at other numbers.
+SIDE_TASK_CONDITIONS = 7  # for each target task
 FEW_SHOT = {
     "passive": {0: 0.76, 10: -0.01, 100: 0.09, 1000: 0.19},
     "question": {0: 0.36, 10: 0.19, 100: 0.40, 1000: 0.55},
@@ -91,5 +92,5 @@ def mccoy2020() -> tuple[Condition, ...]:
 
 
 def published_conditions() -> list[dict[str, Any]]:
-    """Each condition of M20 as settings, spelled as in a table of runs. Those that do not apply are left out."""
+    """Each condition of M20 as the settings that apply to it, spelled as in a table of runs."""
     return [COMMON | {k: v for k, v in c.settings.items() if v is not None} for c in mccoy2020()]

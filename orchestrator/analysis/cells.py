@@ -64,6 +64,8 @@ def typed(name: str, cells: Sequence[str], mark: str | None) -> pl.Series:
             if is_metric(name) or name in NUMBERS:
                 raise
         else:
+            if name in ("hidden_size", "shots"):  # pandas writes 64.0 once a column has a gap
+                numbers = {cell: int(n) if n % 1 == 0 else n for cell, n in numbers.items()}
             whole = not is_metric(name) and all(isinstance(number, int) for number in numbers.values())
             # A float would merge long integers, which are names rather than amounts.
             if not whole or all(abs(number) < 2**63 for number in numbers.values()):

@@ -1,6 +1,7 @@
 """Figures as Vega-Lite: one specification serves the page and the exported PNG, SVG and PDF."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ import polars as pl
 METRIC = "__METRIC__"
 DOMAIN = ["__DOMAIN__"]
 
+LARGE = 1_000_000  # square pixels
 INK, MUTED, GRID = "#1f2933", "#5f6b7a", "#e9edf1"
 THEME = {
     "font": "Helvetica, Arial, 'Liberation Sans', sans-serif",
@@ -19,9 +21,10 @@ THEME = {
     "view": {"stroke": None},
     "axis": {
         "labelFontSize": 12, "titleFontSize": 12, "labelColor": INK, "titleColor": INK, "gridColor": GRID,
-        "domainColor": "#aab4bf", "tickColor": "#aab4bf", "labelLimit": 460,
+        "domainColor": "#aab4bf", "tickColor": "#aab4bf", "labelLimit": 0,
     },
-    "legend": {"labelFontSize": 12, "titleFontSize": 12, "labelLimit": 420, "symbolOpacity": 1},
+    "legend": {"labelFontSize": 12, "titleFontSize": 12, "labelLimit": 0, "symbolOpacity": 1,
+               "gradientOpacity": 1},
     "header": {"labelFontSize": 12, "labelFontWeight": "bold", "labelColor": INK},
     "title": {"orient": "bottom", "anchor": "start", "fontSize": 11, "fontWeight": "normal", "color": MUTED},
     "aria": False,  # a description of each of 10,000 points doubles the size of an SVG
@@ -46,6 +49,7 @@ class Figure:
     chart: Any
     note: str = ""
     """Printed inside the figure, so that it travels with an exported copy."""
+    exported: bool = True
 
     def spec(self) -> dict[str, Any]:
         spec = self.chart if isinstance(self.chart, dict) else self.chart.to_dict(validate=False)
@@ -57,9 +61,15 @@ class Figure:
         return [name for name in datasets if json.dumps({"name": name}) in text]
 
 
+def _without_tooltips(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _without_tooltips(value) for key, value in node.items() if key != "tooltip"}
+    return [_without_tooltips(item) for item in node] if isinstance(node, list) else node
+
+
 def complete_spec(figure: Figure, datasets: Mapping[str, pl.DataFrame], metric: Metric | None) -> str:
     """The figure for one metric, as JSON that holds its data. page.js does the same in the browser."""
-    text = json.dumps(figure.spec())
+    text = json.dumps(_without_tooltips(figure.spec()))
     if metric:
         text = text.replace(METRIC, metric.name).replace(json.dumps(DOMAIN), json.dumps(metric.domain))
     data = {
@@ -76,9 +86,12 @@ def export_figures(
     """Writes NAME.png, NAME.svg and NAME.pdf for each figure, without a browser or a network."""
     import vl_convert
 
-    for figure in figures:
+    for figure in (f for f in figures if f.exported):
         folder.mkdir(exist_ok=True)
         svg = vl_convert.vegalite_to_svg(complete_spec(figure, datasets, metric), allowed_base_urls=[])
         (folder / f"{figure.name}.svg").write_text(svg, encoding="utf-8")
-        (folder / f"{figure.name}.png").write_bytes(vl_convert.svg_to_png(svg, scale=2))
+        # Only a figure several screens long gets fewer pixels, and that one is read on a screen.
+        size = re.search(r'width="([\d.]+)" height="([\d.]+)"', svg)
+        scale = 1 if size and float(size[1]) * float(size[2]) > LARGE else 2
+        (folder / f"{figure.name}.png").write_bytes(vl_convert.svg_to_png(svg, scale=scale))
         (folder / f"{figure.name}.pdf").write_bytes(vl_convert.svg_to_pdf(svg))

@@ -87,7 +87,9 @@ def pairwise(conditions: Conditions) -> Row:
     values, labels = conditions.values(conditions.headline), conditions.labels
     tests = inference.mann_whitney([(values[a], values[b]) for a, b in pairs])
     result["pairs"] = [
-        {"a": labels[a], "b": labels[b], "condition_a": a, "condition_b": b} | {"unlearned": conditions.unlearned(a, b)} | test
+        {"a": labels[a], "b": labels[b], "condition_a": a, "condition_b": b}
+        | {"unlearned": conditions.unlearned(a, b)}
+        | test
         for (a, b), test in zip(pairs, tests, strict=True)
     ]
     return result

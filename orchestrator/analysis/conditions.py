@@ -176,9 +176,19 @@ def _spelled_out(settings: Row) -> str:
     return " · ".join(f"{show(k)} {show(v) or 'none'}" for k, v in settings.items()) or "all runs"
 
 
+def side_tasks(value: Any) -> tuple[str, str]:
+    """("passive + tense", "linear"). Where the rules differ, each task keeps its own in the first part."""
+    sides = [side.strip() for side in show(value).split(",")]
+    rules = {side.partition(":")[2] for side in sides}
+    if len(rules) > 1:
+        return " + ".join(sides), ""
+    return " + ".join(side.partition(":")[0] for side in sides), rules.pop()
+
+
 def _phrase(name: str, value: Any) -> str:
     if name == "side_tasks":
-        return "+ " + show(value).replace(",", " + ") if value else "alone"
+        tasks, rule = side_tasks(value)
+        return "alone" if not value else f"with {tasks} ({rule})" if rule else f"with {tasks}"
     if value is None or value is False:
         return ""
     if value is True:

@@ -8,9 +8,9 @@ import polars as pl
 
 from orchestrator.analysis.conditions import FINISHED, Conditions
 
-MOST_CURVES = 400
-MOST_CURVE_POINTS = 30_000
-MOST_RUNS_WITH_EXAMPLES = 150
+MOST_CURVES = 200
+MOST_CURVE_POINTS = 12_000
+MOST_RUNS_WITH_EXAMPLES = 100
 EXAMPLES = {"gen": 5, "test": 2}
 CURVES = ("dev_exact", "gen_hierarchical", "train_loss")
 

@@ -9,7 +9,8 @@ from orchestrator.analysis.examples import CURVES
 from orchestrator.analysis.layout import Axis
 from orchestrator.analysis.plots import BLUE, GREY, RED, Panel
 
-SMOOTH_FROM = 10  # values of a setting
+DENSE = 5000  # runs: beyond this, points are smaller and each is drawn once
+MOST_BARS = 200
 MOST_PANELS = 48
 STAR = "* Includes runs that did not learn the task."
 
@@ -40,7 +41,11 @@ CLAUSES = {
     "gen_first_word_src_t": "transitive subject relative",
     "gen_first_word_src_i": "intransitive subject relative",
 }
-CURVE_TITLES = {"dev_exact": "Dev accuracy", "gen_hierarchical": "Generalization", "train_loss": "Training loss"}
+CURVE_TITLES = {
+    "dev_exact": "Dev accuracy",
+    "gen_hierarchical": "Generalization",
+    "train_loss": "Training loss",
+}
 
 
 def _states(rows: pl.DataFrame, but: str = "") -> list[str]:
@@ -55,27 +60,40 @@ def _only_axis(conditions: Conditions, axes: list[Axis]) -> Axis | None:
 
 def results(conditions: Conditions, axes: list[Axis], data: dict[str, pl.DataFrame]) -> list[list[Figure]]:
     states = _states(data["runs"], but="diverged")
-    tested = bool(data["runs"]["test_exact"].count())
+    dense = data["runs"].height > DENSE
+    tested = bool(data["runs"]["test_exact"].count()) and not dense
     found = []
     for axis in axes:
         name = axis.setting if axis.setting.isidentifier() and axis.setting.isascii() else axis.key
         if axis.kind == "trend":
-            smooth = len(axis.levels) >= SMOOTH_FROM
-            line = "The line is a LOESS fit to the runs shown." if smooth else "The line joins the medians."
-            chart = plots.trend([Panel(METRIC, 480), Panel("test_exact", 340)][: 1 + tested], states, axis, smooth)
+            line = (
+                "The line is a LOESS fit to the runs shown." if axis.smooth else "The line joins the medians."
+            )
+            chart = plots.trend(
+                [Panel(METRIC, 480), Panel("test_exact", 340)][: 1 + tested], states, axis, dense
+            )
             found.append(Figure(f"trend_{name}", f"By {axis.setting}", f"Each point is a run. {line}", chart))
         elif axis.kind == "heat":
             note = f"Grey: the median test_exact is below 0.5. {STAR}"
             caption = f"The median {METRIC} of each condition's finished runs."
-            found.append(Figure(f"heat_{name}", f"Medians by {axis.setting}", caption, plots.heat(axis), note))
+            found.append(
+                Figure(f"heat_{name}", f"Medians by {axis.setting}", caption, plots.heat(axis), note)
+            )
         else:
+            sides = data["conditions"]["_sides"].unique(maintain_order=True).to_list()
             caption = "Lines join the means. Each point is a run, moved sideways a little to keep it visible."
-            found.append(Figure("few_shot", "By number of shots", caption, plots.few_shot(axis, states)))
+            found.append(
+                Figure("few_shot", "By number of shots", caption, plots.few_shot(axis, states, sides, dense))
+            )
     drawn = {c for axis in axes if axis.kind == "trend" for c in axis.series}
     if len(drawn) < len(conditions) or (len(conditions) <= 50 and data["conditions"]["planned"].gt(1).any()):
         caption = "Each point is a run. The box spans the quartiles, and the black bar is the median."
-        marked = [*states, plots.PUBLISHED] if "published_marks" in data else states
-        chart = plots.boxes([Panel(METRIC, 470), Panel("test_exact", 170)][: 1 + tested], marked, len(conditions))
+        marked = states
+        if "published_marks" in data:
+            marked = [*states, plots.PUBLISHED, *_states(data["published_marks"], but=plots.PUBLISHED)]
+        chart = plots.boxes(
+            [Panel(METRIC, 470), Panel("test_exact", 170)][: 1 + tested], marked, len(conditions), dense
+        )
         found.append(Figure("by_condition", "Every run, by condition", caption, chart))
     return [found] if any(axis.kind != "trend" for axis in axes) else [[figure] for figure in found]
 
@@ -83,6 +101,8 @@ def results(conditions: Conditions, axes: list[Axis], data: dict[str, pl.DataFra
 def errors(conditions: Conditions, axes: list[Axis], data: dict[str, pl.DataFrame]) -> list[list[Figure]]:
     axis, summary = _only_axis(conditions, axes), data["conditions"]
     kinds = []
+    if len(conditions) > MOST_BARS:
+        return []
     for name, title, parts, rest in (
         ("first_word", "First word", FIRST_WORD, None),
         ("auxiliaries", "Which auxiliary moved", EDITS, None),
@@ -95,14 +115,20 @@ def errors(conditions: Conditions, axes: list[Axis], data: dict[str, pl.DataFram
             if scored.height:
                 chart = plots.stacked(parts, rest, scored.height, axis)
                 kinds.append(Figure(f"errors_{name}", title, caption, chart, note))
-    if panels := [Panel(m, 260 if axis else 210, title) for m, title in CLAUSES.items() if m in conditions.measures]:
+    if panels := [
+        Panel(m, 260 if axis else 210, title) for m, title in CLAUSES.items() if m in conditions.measures
+    ]:
         states, needs = _states(data["runs"], but="diverged"), f"{panels[0].metric}_median"
-        if axis:
-            chart = plots.trend(panels, states, axis, len(axis.levels) >= SMOOTH_FROM)
+        note, caption = "gen_first_word, by the relative clause on the subject.", "Each point is a run."
+        if data["runs"].height > DENSE:
+            chart = plots.boxes(panels, [], summary[needs].count(), True, needs)
+            note += f" {STAR}"
+            caption = "Medians and quartiles. To see a clause's runs, choose it as the metric."
+        elif axis:
+            chart = plots.trend(panels, states, axis, False)
         else:
-            chart = plots.boxes(panels, states, summary[needs].count(), needs)
-        note = "gen_first_word, by the relative clause on the subject."
-        kinds.append(Figure("relative_clauses", "By relative clause", "Each point is a run.", chart, note))
+            chart = plots.boxes(panels, states, summary[needs].count(), False, needs)
+        kinds.append(Figure("relative_clauses", "By relative clause", caption, chart, note))
     return [kinds] if kinds else []
 
 
@@ -116,8 +142,9 @@ def curves(conditions: Conditions, axes: list[Axis], rows: pl.DataFrame, sampled
         Figure(
             f"curves_{measure}",
             CURVE_TITLES[measure],
-            f"Each line is a run.{sampled}",
+            "Each line is a run.",
             plots.curves(measure, _states(rows), panel, panels, axis),
+            sampled.strip(),
         )
         for measure in CURVES
         if measure in rows.columns and rows[measure].count()

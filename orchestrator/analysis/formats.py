@@ -82,7 +82,8 @@ def _cells(conditions: Conditions, summary: pl.DataFrame) -> tuple[list[str], li
 
 def _note(conditions: Conditions, summary: pl.DataFrame) -> str:
     note = (
-        f"Median (quartiles) over finished runs, and the bootstrap interval of the {conditions.headline} median. "
+        "Median (quartiles) over finished runs, "
+        f"and the bootstrap interval of the {conditions.headline} median. "
         "Learned: test_exact of 0.5 or more. Hierarchical: learned runs with gen_hierarchical above 0.5, "
         "and the Wilson interval of their share."
     )

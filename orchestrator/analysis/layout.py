@@ -8,8 +8,7 @@ import polars as pl
 
 from grammar import METRICS
 from orchestrator.analysis.charts import Metric
-from orchestrator.analysis.conditions import Conditions, distinct_labels, show
-from orchestrator.analysis.results import Row
+from orchestrator.analysis.conditions import Conditions, distinct_labels, show, side_tasks
 
 MOST_COLUMNS = 12  # of a heat table
 LEARNED, UNLEARNED = "learned", "did not learn"
@@ -24,7 +23,7 @@ MEANINGS = METRICS | {
 
 @dataclass
 class Axis:
-    """A numeric setting to plot against. In the datasets its value is `x` and the other settings are `series`."""
+    """A numeric setting to plot against. `x` and `group` name its columns in the datasets."""
 
     setting: str
     kind: Literal["trend", "heat", "shots"]
@@ -40,6 +39,11 @@ class Axis:
     @property
     def group(self) -> str:
         return f"_series_{self.key}"
+
+    @property
+    def smooth(self) -> bool:
+        """Whether there are enough values for a fitted curve."""
+        return len(self.levels) >= 10
 
     @property
     def groups(self) -> int:
@@ -62,7 +66,9 @@ def find_axes(conditions: Conditions) -> list[Axis]:
             continue
         if setting == "shots":
             kind = "shots"
-        elif len(along) > 1 and 3 <= len(levels) <= MOST_COLUMNS and filled > 0.6 and not along[0].pooled_over:
+        elif (
+            len(along) > 1 and 3 <= len(levels) <= MOST_COLUMNS and filled > 0.6 and not along[0].pooled_over
+        ):
             kind = "heat"
         elif (setting in conditions.results.correlate or len(levels) > MOST_COLUMNS) and len(along) <= 20:
             kind = "trend"
@@ -84,13 +90,6 @@ def metrics(conditions: Conditions) -> list[Metric]:
     return found
 
 
-def _side_task_parts(settings: Row) -> tuple[str, str]:
-    sides = [side.partition(":") for side in show(settings.get("side_tasks")).split(",") if side]
-    rules = {rule for _, _, rule in sides}
-    rule = "no side task" if not sides else "mixed" if len(rules) > 1 else rules.pop()
-    return " + ".join(task for task, _, _ in sides) or "alone", rule
-
-
 def _places(conditions: Conditions, axes: list[Axis]) -> pl.DataFrame:
     """Where each condition goes in the figures."""
     every = range(len(conditions))
@@ -105,7 +104,9 @@ def _places(conditions: Conditions, axes: list[Axis]) -> pl.DataFrame:
             labels = distinct_labels([group.held for group in groups])
             panel = {c: text for group, text in zip(groups, labels, strict=True) for c in group.conditions}
             columns["_target"] = [panel[c] for c in every]
-            columns["_sides"], columns["_rule"] = zip(*map(_side_task_parts, conditions.settings), strict=True)
+            sides = [side_tasks(settings.get("side_tasks")) for settings in conditions.settings]
+            columns["_sides"] = [tasks or "alone" for tasks, _ in sides]
+            columns["_rule"] = [rule for _, rule in sides]
     return pl.DataFrame(columns)
 
 
@@ -133,6 +134,8 @@ def datasets(conditions: Conditions, summary: pl.DataFrame, axes: list[Axis]) ->
     if not summary["finished"].gt(1).any():
         by_condition = by_condition.drop(pl.selectors.matches("_(q1|q3|ci_low|ci_high)$"))
     return {
-        "runs": runs.join(places, on="_condition", maintain_order="left").sort("_condition", maintain_order=True),
+        "runs": runs.join(places, on="_condition", maintain_order="left").sort(
+            "_condition", maintain_order=True
+        ),
         "conditions": by_condition.join(places, on="_condition", maintain_order="left"),
     }

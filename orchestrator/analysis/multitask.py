@@ -88,7 +88,9 @@ def few_shot_gains(conditions: Conditions) -> list[Row]:
             row |= {"shots": shots, "side_task_conditions": len(shared)}
             row["mean"] = float(np.mean([v.mean() for v in after])) if shared else None
             row["shots_seen_mean"] = used["shots_seen"].mean() if "shots_seen" in used.columns else None
-            row["unlearned"] = conditions.unlearned(*(group[s] for group in (at[shots], zero) for s in shared))
+            row["unlearned"] = conditions.unlearned(
+                *(group[s] for group in (at[shots], zero) for s in shared)
+            )
             row |= mean_difference(after, before)
             if not shots:
                 row |= {"n_b": None, "difference": None, "low": None, "high": None}

@@ -9,8 +9,17 @@ from orchestrator.analysis.conditions import Conditions, show
 from orchestrator.analysis.page import Text
 from orchestrator.analysis.results import LEARNED, Row
 
-INTRODUCED = ("grammar", "task", "evidence", "side_tasks", "cell", "attention", "hidden_size", "learning_rate")
-MOST_CORRELATIONS = 4
+INTRODUCED = (
+    "grammar",
+    "task",
+    "evidence",
+    "side_tasks",
+    "cell",
+    "attention",
+    "hidden_size",
+    "learning_rate",
+)
+MOST_FINDINGS = 4
 
 
 def some(count: int, noun: str) -> str:
@@ -42,7 +51,9 @@ def tiles(conditions: Conditions, total: Row) -> list[tuple[str, str]]:
     if tested := total["learned"] + total["runs_below_half_test"]:
         found.append((f"{total['learned']:,} of {tested:,}", "learned the task"))
     if total["hierarchical_of"]:
-        found.append((f"{total['hierarchical_runs']:,} of {total['hierarchical_of']:,}", "generalized hierarchically"))
+        found.append(
+            (f"{total['hierarchical_runs']:,} of {total['hierarchical_of']:,}", "generalized hierarchically")
+        )
     return found
 
 
@@ -54,13 +65,19 @@ def opening(conditions: Conditions, summary: pl.DataFrame, statistics: Row) -> l
         paragraphs += [
             " ".join(filter(None, [_outcome(conditions, total), _extremes(conditions, summary)])),
             _correlations(statistics["correlations"]),
+            _multitask(statistics),
             _verdicts(statistics["published"]),
+            _gen(conditions),
         ]
-    return [Text(text, warning=True) for text in warnings if text] + [Text(text) for text in paragraphs if text]
+    return [Text(text, warning=True) for text in warnings if text] + [
+        Text(text) for text in paragraphs if text
+    ]
 
 
 def _quick(conditions: Conditions) -> str:
-    return "These are quick runs, shrunk to check the pipeline. Do not report them." * conditions.results.quick
+    return (
+        "These are quick runs, shrunk to check the pipeline. Do not report them." * conditions.results.quick
+    )
 
 
 def _incomplete(total: Row) -> str:
@@ -71,7 +88,9 @@ def _incomplete(total: Row) -> str:
         sentences.append(f"The sweep is incomplete, with no result yet for {some(total['missing'], 'run')}.")
         if total["finished"]:
             sentences.append("Runs that stop early arrive first, so the numbers may still move.")
-    if lost := [f"{some(total[status], 'run')} {status}" for status in ("diverged", "failed") if total[status]]:
+    if lost := [
+        f"{some(total[status], 'run')} {status}" for status in ("diverged", "failed") if total[status]
+    ]:
         sentences.append(f"{_listed(lost)}; medians and tests leave those out.")
     return " ".join(sentences)
 
@@ -79,7 +98,9 @@ def _incomplete(total: Row) -> str:
 def _design(conditions: Conditions, total: Row) -> str:
     text = f"This report covers {some(total['planned'], 'run')}"
     if len(conditions) > 1:
-        text += f" in {len(conditions):,} conditions that differ in {_listed([show(a) for a in conditions.axes])}"
+        text += (
+            f" in {len(conditions):,} conditions that differ in {_listed([show(a) for a in conditions.axes])}"
+        )
     fixed = fixed_settings(conditions)
     shared = [f"{name} {fixed[name]}" for name in INTRODUCED if name in fixed]
     return f"{text}." + (f" All have {_listed(shared)}." if shared else "")
@@ -91,20 +112,53 @@ def _outcome(conditions: Conditions, total: Row) -> str:
     text = f"Of the {some(total['finished'], 'finished run')}, {total['learned']:,} learned the task "
     text += "(test_exact of 0.5 or more)."
     if scored := total["hierarchical_of"]:
-        among = "Of those" if scored == total["learned"] else f"Of the {scored:,} of those with a gen_hierarchical"
-        text += f" {among}, {total['hierarchical_runs']:,} generalized hierarchically (gen_hierarchical above 0.5)."
+        among = (
+            "Of those"
+            if scored == total["learned"]
+            else f"Of the {scored:,} of those with a gen_hierarchical"
+        )
+        text += f" {among}, {total['hierarchical_runs']:,} generalized hierarchically"
+        text += " (gen_hierarchical above 0.5)."
     if total["runs_below_half_test"]:
-        text += f" The {total['runs_below_half_test']:,} that did not learn may score on the gen set by chance,"
+        text += (
+            f" The {total['runs_below_half_test']:,} that did not learn may score on the gen set by chance,"
+        )
         text += " and are marked throughout."
-    if conditions.headline == "gen":
-        text += " Some runs have no gen_hierarchical, as when their evidence is linear, so the page opens on gen:"
-        text += " agreement with the gen targets, whichever rule those follow."
     return text
+
+
+def _gen(conditions: Conditions) -> str:
+    return (conditions.headline == "gen") * (
+        "Some runs have no gen_hierarchical, as when their evidence is linear. So the page opens on gen: "
+        "agreement with the gen targets, whichever rule those follow."
+    )
+
+
+def _multitask(statistics: Row) -> str:
+    sentences = []
+    every = [r for r in statistics["advantages"] if r["kind"] == "multitask"]
+    every = [r for r in every if r["metric"] == every[0]["metric"]]
+    if rows := [r for r in every if r["difference"] is not None]:
+        low, high = min(r["difference"] for r in rows), max(r["difference"] for r in rows)
+        amount = f"{low:+.2f}" if len(rows) == 1 else f"between {low:+.2f} and {high:+.2f}"
+        if len(rows) < len(every):
+            amount += f", in the {len(rows)} of {len(every)} conditions that can be set against a baseline"
+        sentences.append(f"Side tasks change the mean {rows[0]['metric']} by {amount}.")
+    if gains := [r for r in statistics["few_shot_gains"] if r["difference"] is not None]:
+        most = max(r["shots"] for r in gains)
+        last = [r for r in gains if r["shots"] == most]
+        amounts = [f"{r['difference']:+.2f}" + f" for {r['among']}" * bool(r["held"]) for r in last]
+        if len(last) <= MOST_FINDINGS:
+            metric = last[0]["metric"]
+            sentences.append(f"With {some(most, 'shot')}, the mean {metric} changes by {_listed(amounts)}.")
+    return " ".join(sentences)
 
 
 def _extremes(conditions: Conditions, summary: pl.DataFrame) -> str:
     median = "gen_hierarchical_median"
-    learned = summary.filter(pl.col("test_exact_median") >= LEARNED, pl.col("gen_hierarchical_n") > 1).sort(median)
+    learned = summary.filter(pl.col("test_exact_median") >= LEARNED, pl.col("gen_hierarchical_n") > 1).sort(
+        median
+    )
     if len(conditions) == 1 and (value := summary[median][0]) is not None:
         return f"The median gen_hierarchical is {value:.3f}."
     if learned[median].n_unique() < 2:
@@ -123,7 +177,7 @@ def _extremes(conditions: Conditions, summary: pl.DataFrame) -> str:
 
 def _correlations(rows: list[Row]) -> str:
     sentences = []
-    for row in rows if len(rows) <= MOST_CORRELATIONS else []:
+    for row in rows if len(rows) <= MOST_FINDINGS else []:
         if row["rho"] is None:
             continue
         setting, metric = show(row["setting"]), row["metric"]
@@ -143,13 +197,13 @@ def _verdicts(rows: list[Row]) -> str:
     if not counts:
         return ""
     phrases = {
-        "agrees": "agrees with the published one in {}",
-        "differs": "differs from the published one in {}",
-        "too few runs": "rests on too few runs for a verdict in {}",
-        "no verdict": "gets no verdict, being from quick or altered runs, in {}",
+        "agrees": "agrees in {}",
+        "differs": "differs in {}",
+        "too few runs": "has too few runs to tell in {}",
+        "no verdict": "gets no verdict in {} (quick or altered runs)",
     }
     found = [phrase.format(counts[verdict]) for verdict, phrase in phrases.items() if counts[verdict]]
     return (
         f"McCoy, Frank and Linzen (2020) published results for {counts.total()} of these conditions. "
-        f"The generalization median {_listed(found)}."
+        f"Beside theirs, our generalization median {_listed(found)}."
     )

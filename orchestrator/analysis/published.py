@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from orchestrator.analysis.conditions import Conditions
+from orchestrator.analysis.conditions import FINISHED, Conditions
 from orchestrator.analysis.intervals import CONFIDENCE, order_interval, order_miss
 from orchestrator.analysis.results import Row
 from sweeps import published
@@ -135,7 +135,11 @@ def published_gain(conditions: Conditions, runs: pl.DataFrame, shots: int) -> Ro
     if identity is None or not _is(identity, M21_MODEL):
         return NOTHING
     beside = _beside(conditions, runs, published.FEW_SHOT.get(identity["task"], {}).get(shots), "shots")
-    if beside["published"] is not None and not beside["caveat"] and runs["side_tasks"].n_unique() < 7:
+    if beside["published"] is None or beside["caveat"]:
+        return beside
+    if identity["task"] == "passive":
+        return beside | {"caveat": "the authors scored the object noun phrase differently"}
+    if runs.filter(FINISHED)["side_tasks"].n_unique() < published.SIDE_TASK_CONDITIONS:
         return beside | {"caveat": "published as an average over all side tasks"}
     return beside
 
@@ -143,8 +147,8 @@ def published_gain(conditions: Conditions, runs: pl.DataFrame, shots: int) -> Ro
 def difference_interval(values: np.ndarray, spread: published.Spread) -> tuple[float, float] | None:
     """Our true median minus the published one, with at least 95% coverage for any two distributions.
 
-    Both medians lie between their order statistics with probability (1 − ours' miss)(1 − theirs), and then the
-    difference lies between the extremes. Fewer than six runs cannot reach 95%, and give None.
+    Both medians lie between their order statistics with probability (1 − ours' miss)(1 − theirs), and then
+    the difference lies between the extremes. Fewer than six runs cannot reach 95%, and give None.
     """
     ours = order_interval(values, _our_miss())
     if ours is None:
@@ -186,7 +190,9 @@ def compare(conditions: Conditions) -> list[Row]:
         for metric, spread in entry.metrics.items():
             values = runs["test_exact" if metric == "test_exact" else "gen"].drop_nulls().to_numpy()
             row: Row = {"condition": condition, "label": conditions.labels[condition], "metric": metric}
-            row |= {"draft": entry.draft, "unlearned": conditions.unlearned(condition)} | _against(values, spread)
+            row |= {"draft": entry.draft, "unlearned": conditions.unlearned(condition)} | _against(
+                values, spread
+            )
             if reason:
                 row |= {"low": None, "high": None, "verdict": None}
             rows.append(row | {"caveat": reason})

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from orchestrator.analysis import comparisons, formats, multitask, published
 from orchestrator.analysis.charts import export_figures
-from orchestrator.analysis.page import write_page
 from orchestrator.analysis.conditions import Conditions
+from orchestrator.analysis.page import write_page
 from orchestrator.analysis.results import Results, Row
 from orchestrator.analysis.summary import by_condition, totals
 from orchestrator.errors import InputError

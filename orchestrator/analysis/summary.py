@@ -126,9 +126,8 @@ def _console_table(conditions: Conditions, table: pl.DataFrame) -> str:
     names = {show(axis): [show(value) or "-" for value in table[axis]] for axis in conditions.axes}
     width = sum(max(map(len, [name, *cells])) + 3 for name, cells in (names | numbers).items()) + 1
     if width > CONSOLE_WIDTH:
-        names = {"condition": conditions.labels}
         room = CONSOLE_WIDTH - sum(max(map(len, [name, *cells])) + 3 for name, cells in numbers.items()) - 4
-        names["condition"] = ["\n".join(textwrap.wrap(text, room)) for text in conditions.labels]
+        names = {"condition": ["\n".join(textwrap.wrap(text, room)) for text in conditions.labels]}
     with pl.Config(
         tbl_rows=CONSOLE_ROWS,
         tbl_cols=-1,
@@ -147,6 +146,7 @@ def describe_correlation(row: Row) -> str:
         return f"{head} undefined, {row['undefined']}"
     details = [] if row["low"] is None else [f"95% CI {row['low']:+.2f} to {row['high']:+.2f}"]
     details += ["p < 0.0001" if row["p"] < 1e-4 else f"p = {row['p']:.2g}", f"n = {row['n']:,}"]
+    details += [f"pooled over {show(name)}" for name in row["pooled_over"]]
     line = f"{head} {row['rho']:+.2f} ({', '.join(details)})"
     if row["published"] is None or row["caveat"]:
         return line

@@ -6,7 +6,7 @@ from orchestrator.analysis import figures, layout, opening, tables
 from orchestrator.analysis.conditions import Conditions, show
 from orchestrator.analysis.examples import sample_curves
 from orchestrator.analysis.page import Block, Page, Section
-from orchestrator.analysis.plots import PUBLISHED
+from orchestrator.analysis.plots import DRAFT, PUBLISHED
 from orchestrator.analysis.results import Row
 
 MOST_FILTER_VALUES = 16
@@ -20,7 +20,11 @@ def _published_marks(conditions: Conditions, rows: list[Row]) -> pl.DataFrame:
         if row["metric"] != "test_exact":
             linear = (conditions.runs_of([row["condition"]])["evidence"] == "linear").any()
             names += ["gen"] if linear else ["gen", "gen_hierarchical"]
-        mark = {"_condition": row["condition"], "_label": row["label"], "_state": PUBLISHED}
+        mark = {
+            "_condition": row["condition"],
+            "_label": row["label"],
+            "_state": DRAFT if row["draft"] else PUBLISHED,
+        }
         mark |= {key: row[key] for key in ("published_q1", "published_median", "published_q3")}
         marks += [mark | {"shown_on": name} for name in names]
     return pl.DataFrame(marks)
@@ -49,7 +53,9 @@ def sweep_page(conditions: Conditions, summary: pl.DataFrame, statistics: Row) -
             across += tables.pairwise(data, statistics["pairwise"])
         sections = [
             Section("Results", [*figures.results(conditions, axes, data), *tables.summary(data)]),
-            Section("Beside the published results", tables.published(data, conditions, statistics["published"])),
+            Section(
+                "Beside the published results", tables.published(data, conditions, statistics["published"])
+            ),
             Section("Few-shot gains", tables.few_shot(data, statistics["few_shot_gains"])),
             Section("Side tasks", tables.multitask(data, statistics)),
             Section("Kinds of error", [*figures.errors(conditions, axes, data)]),
@@ -61,7 +67,10 @@ def sweep_page(conditions: Conditions, summary: pl.DataFrame, statistics: Row) -
         Section("Runs", tables.runs(data, conditions)),
         Section("Shared settings", tables.settings(conditions)),
     ]
-    filters = {show(a): [show(row[a]) or "–" for row in conditions.settings] for a in conditions.axes}
+    filters = {
+        show(a): [show(row[a]).replace(",", ", ") or "–" for row in conditions.settings]
+        for a in conditions.axes
+    }
     page = Page(
         title=results.name,
         description=results.description,
@@ -71,12 +80,19 @@ def sweep_page(conditions: Conditions, summary: pl.DataFrame, statistics: Row) -
         tiles=opening.tiles(conditions, total),
         metrics=layout.metrics(conditions),
         conditions=conditions.labels,
-        filters={name: values for name, values in filters.items() if 1 < len(set(values)) <= MOST_FILTER_VALUES},
+        filters={
+            name: values for name, values in filters.items() if 1 < len(set(values)) <= MOST_FILTER_VALUES
+        },
     )
     # An exported figure is read apart from the page, and must carry these warnings itself.
     status = ["Quick runs."] * results.quick
     if total["finished"] < total["planned"]:
         status.append(f"{total['finished']:,} of {total['planned']:,} runs finished.")
+    if total["finished"] > figures.DENSE:
+        for figure in page.figures:
+            if figure.name.startswith(("errors_", "relative_clauses", "curves_dev", "curves_train")):
+                figure.exported = False
+                figure.caption += " In a report this large, this figure has no file: save it from here."
     for figure in page.figures:
         figure.note = " ".join([figure.note, *status]).strip()
     return page

@@ -36,6 +36,10 @@ def read_table(path: str | Path, by: list[str]) -> Results:
     by = list(dict.fromkeys(_condition_column(path, runs, name) for name in by))
     runs = _complete(runs, place)
     _check(runs, place)
+    for name in runs.select(by).select(pl.selectors.float()).columns:
+        _refuse(
+            runs, place, name, runs[name].is_infinite(), "is not finite. Leave the cell empty for no limit"
+        )
     correlate = [
         name
         for name in by
@@ -98,7 +102,9 @@ def _decode(path: Path, data: bytes) -> str:
 
 def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the line it starts on."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     line = 1
     try:
         for record in reader:
@@ -119,8 +125,8 @@ def _find_header(path: Path, text: str) -> tuple[int, str]:
             if any(is_metric(cell) or _name(cell) in SHARES for cell in cells):
                 return number, delimiter
     raise InputError(
-        f"{path}: found no header with a metric in it. Name the columns as in test_exact and gen_hierarchical, "
-        "and separate them with commas, semicolons or tabs."
+        f"{path}: found no header with a metric in it. Name the columns as in test_exact and "
+        "gen_hierarchical, and separate them with commas, semicolons or tabs."
     )
 
 
@@ -188,6 +194,10 @@ def _complete(runs: pl.DataFrame, place: Place) -> pl.DataFrame:
 
 
 def _check(runs: pl.DataFrame, place: Place) -> None:
+    for name in runs.select(pl.selectors.string()).columns[:3]:
+        total = runs[name].str.contains(r"(?i)^((grand |sub)?totals?|sum|average|mean|median):?$")
+        if total.sum() == 1 and total[-1]:
+            _refuse(runs, place, name, total, "looks like a row of totals, not a run. Remove the row")
     known = runs["status"].is_in(STATUSES).fill_null(False)
     _refuse(runs, place, "status", ~known, f"should be one of {', '.join(STATUSES)}")
     repeated = ~runs["run_id"].is_first_distinct()

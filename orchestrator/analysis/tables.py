@@ -1,4 +1,4 @@
-"""The tables of a sweep's page. Each function adds its rows to `data` and returns the blocks that show them."""
+"""The tables of a sweep's page. Each function adds its rows to `data` and returns their blocks."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ Data = dict[str, pl.DataFrame]
 CONDITION = Column("condition", "_label")
 INTERVAL = Column("95% interval", ("low", "high"), "signed_range")
 NOTES = [Column("published", "paper"), Column("note", "note")]
-STAR = " * Includes runs that did not learn the task."
+STAR = " *\u00a0Includes runs that did not learn the task."
 
 
 def _table(data: Data, name: str, rows: list[Row], columns: list[Column], caption: str) -> list[Block]:
@@ -37,7 +37,8 @@ def _annotated(row: Row) -> Row:
     if isinstance(figure, float):
         figure = format(figure, ".2f" if row.get("shots") == 0 else "+.2f").replace("-", "−")
     notes = [
-        row.get("undefined") and ("" if row["undefined"].startswith("no interval") else "undefined: ") + row["undefined"],
+        row.get("undefined")
+        and ("" if row["undefined"].startswith("no interval") else "undefined: ") + row["undefined"],
         row.get("caveat") and f"not comparable: {row['caveat']}",
         row.get("pooled_over") and f"pooled over {', '.join(row['pooled_over'])}",
     ]
@@ -60,8 +61,8 @@ def summary(data: Data) -> list[Block]:
         Column("its 95% interval", ("hierarchical_share_low", "hierarchical_share_high"), "range"),
     ]
     caption = (
-        f"{METRIC} over all finished runs, with a bootstrap interval of the median. Hierarchical: the learned "
-        "runs with gen_hierarchical above 0.5, and the Wilson interval of that share."
+        f"{METRIC} over all finished runs, with a bootstrap interval of the median. Hierarchical: the "
+        "learned runs with gen_hierarchical above 0.5, and the Wilson interval of that share."
     )
     if data["conditions"]["finished"].is_between(2, 5).any():
         caption += " With fewer than six runs, a bootstrap interval is too narrow."
@@ -74,19 +75,18 @@ def published(data: Data, conditions: Conditions, rows: list[Row]) -> list[Block
         return [Text(f"Nothing is compared, because the table has no column for {', '.join(absent)}.")]
     columns = [
         Column("condition", "label"),
-        Column("metric", "metric"),
         Column("ours", "median", "number", flag="unlearned"),
         Column("quartiles", ("q1", "q3"), "range"),
         Column("published", "published_median", "number"),
         Column("quartiles", ("published_q1", "published_q3"), "range"),
-        Column("in published range", ("inside_range", "n"), "ratio"),
-        replace(INTERVAL, title="difference, 95% interval"),
+        Column("in their range", ("inside_range", "n"), "ratio"),
+        replace(INTERVAL, title="ours − theirs"),
         Column("verdict", "outcome", "badge"),
     ]
     caption = (
-        "Medians beside those of McCoy, Frank and Linzen (2020), who ran 100 seeds each. The interval of ours "
-        "minus theirs holds for any distribution and needs six runs. Agrees: it lies within ±0.15. Differs: "
-        "it excludes 0 and reaches past that margin."
+        "Medians beside those of McCoy, Frank and Linzen (2020), who ran 100 seeds each. The 95% interval "
+        "of ours minus theirs holds for any distribution and needs six runs. Agrees: it lies within ±0.15. "
+        "Differs: it excludes 0 and reaches past that margin."
     )
     if any(row["draft"] for row in rows):
         caption += " Draft: the figures come from a draft of the authors' website."
@@ -96,14 +96,25 @@ def published(data: Data, conditions: Conditions, rows: list[Row]) -> list[Block
         | {"outcome": row["verdict"] or f"none: {row['caveat']}"}
         for row in rows
     ]
-    return _table(data, "published", shown, columns, caption)
+    headline = [row for row in shown if row["metric"] != "test_exact"]
+    test = [row for row in shown if row["metric"] == "test_exact"]
+    named = " or ".join(dict.fromkeys(row["metric"] for row in headline))
+    return [
+        *_table(data, "published", headline, columns, f"Generalization ({named}). {caption}"),
+        *_table(data, "published_test", test, columns, "The same for test_exact."),
+    ]
 
 
 def correlations(data: Data, statistics: Row) -> list[Block]:
     start = [Column("among", "among"), Column("setting", "setting"), Column("metric", "metric")]
     start.append(Column("runs", "n", "count", flag="unlearned"))
     spearman = [*start, Column("ρ", "rho", "signed"), INTERVAL, Column("p", "p", "p"), *NOTES]
-    ratio = [*start, Column("χ²(1)", "chi2", "number"), Column("p", "p", "p"), Column("p (F test)", "p_f", "p")]
+    ratio = [
+        *start,
+        Column("χ²(1)", "chi2", "number"),
+        Column("p", "p", "p"),
+        Column("p (F test)", "p_f", "p"),
+    ]
     return [
         *_table(
             data,
@@ -126,7 +137,9 @@ def correlations(data: Data, statistics: Row) -> list[Block]:
 
 def pairwise(data: Data, tests: Row) -> list[Block]:
     if tests["undefined"]:
-        return [Text(f"Pairwise tests are undefined: {tests['undefined']}.")] * (data["conditions"].height > 1)
+        return [Text(f"Pairwise tests are undefined: {tests['undefined']}.")] * (
+            data["conditions"].height > 1
+        )
     columns = [
         Column("A", "a"),
         Column("B", "b"),
@@ -135,18 +148,26 @@ def pairwise(data: Data, tests: Row) -> list[Block]:
         Column("p (Holm)", "p_holm", "p"),
         NOTES[1],
     ]
-    rows = [row | {"_condition": row["condition_a"], "_other_condition": row["condition_b"]} for row in tests["pairs"]]
+    rows = [
+        row | {"_condition": row["condition_a"], "_other_condition": row["condition_b"]}
+        for row in tests["pairs"]
+    ]
     caption = (
-        f"Mann-Whitney tests on {tests['metric']}. P(A > B) is the chance that a run of A beats a run of B, a tie "
-        f"counting half. Holm's correction is over {tests['family']}, whatever the pickers show."
+        f"Mann-Whitney tests on {tests['metric']}. P(A > B) is the chance that a run of A beats a run of B, "
+        f"a tie counting half. Holm's correction is over {tests['family']}, whatever the pickers show."
     )
     return _table(data, "pairs", rows, columns, caption)
 
 
 def multitask(data: Data, statistics: Row) -> list[Block]:
     blocks = []
-    for kind, other in (("multitask", "its single-task baseline"), ("hierarchical", "its twin with linear side tasks")):
-        rows = [row | {"_condition": row["condition"]} for row in statistics["advantages"] if row["kind"] == kind]
+    for kind, other in (
+        ("multitask", "its single-task baseline"),
+        ("hierarchical", "its twin with linear side tasks"),
+    ):
+        rows = [
+            row | {"_condition": row["condition"]} for row in statistics["advantages"] if row["kind"] == kind
+        ]
         columns = [Column("condition", "a"), Column("metric", "metric")]
         columns += [Column(f"{kind} advantage", "difference", "signed", flag="unlearned"), INTERVAL, *NOTES]
         caption = f"The {kind} advantage is a condition's mean minus that of {other}, with Welch's interval."
@@ -169,8 +190,8 @@ def few_shot(data: Data, rows: list[Row]) -> list[Block]:
         *NOTES,
     ]
     caption = (
-        "The gain over 0 shots, averaged over the side-task conditions. Seen: the mean number of shots met in "
-        "training. Mulligan, Frank and Linzen (2021) give the mean at 0 shots, and the gain elsewhere."
+        "The gain over 0 shots, averaged over the side-task conditions. Seen: the mean number of shots met "
+        "in training. Mulligan, Frank and Linzen (2021) give the mean at 0 shots, and the gain elsewhere."
     )
     return _table(data, "few_shot_gains", rows, columns, caption)
 
@@ -180,12 +201,16 @@ def runs(data: Data, conditions: Conditions) -> list[Block]:
     columns = [CONDITION, Column("seed", "_seed")][: 1 + bool(data["runs"]["_seed"].count())]
     columns += [Column("outcome", "_state", "badge"), Column(METRIC, METRIC, "number", flag="_unlearned")]
     columns += [Column("test_exact", "test_exact", "number")]
-    columns += [Column("steps", "steps", "count")] * ("steps" in conditions.measures) + [Column("run", "run_id")]
+    columns += [Column("steps", "steps", "count")] * ("steps" in conditions.measures) + [
+        Column("run", "run_id")
+    ]
     caption = "Click a heading to sort."
     if examples:
         outputs = pl.col("run_id").replace_strict(examples, default=None, return_dtype=pl.String)
         data["runs"] = data["runs"].with_columns(_examples=outputs)
-        caption += " Example outputs are evenly spaced through the gen and test sets; differing words are marked."
+        caption += (
+            " Example outputs are evenly spaced through the gen and test sets; differing words are marked."
+        )
         if len(examples) < (finished := data["conditions"]["finished"].sum()):
             caption += f" They are here for a sample of {len(examples):,} of the {finished:,} finished runs."
     return [Table("runs", columns, caption, "_examples" if examples else None)]
@@ -193,7 +218,11 @@ def runs(data: Data, conditions: Conditions) -> list[Block]:
 
 def unfinished(data: Data, conditions: Conditions) -> list[Block]:
     counts = ("planned", "finished", "missing", "diverged", "failed")
-    short = data["conditions"].filter(pl.col("finished") < pl.col("planned")).select("_condition", "_label", *counts)
+    short = (
+        data["conditions"]
+        .filter(pl.col("finished") < pl.col("planned"))
+        .select("_condition", "_label", *counts)
+    )
     columns = [CONDITION, *(Column(name, name, "count") for name in counts)]
     blocks = _table(data, "unfinished", short.to_dicts(), columns, "Conditions that lack some of their runs.")
     if "error" in conditions.runs.columns:

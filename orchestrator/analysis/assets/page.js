@@ -16,6 +16,7 @@ const ticked = report.conditions.map(() => true);
 const wanted = report.filters.map(() => new Set());  // an empty set lets every value through
 let metric = report.metrics[0];
 let shown = [];
+const ERRORS_ONLY = 1;  // Vega warns of an empty scale whenever a metric does not apply to a selection
 
 const passes = (condition) => report.filters.every(([, values], i) => !wanted[i].size || wanted[i].has(values[condition]));
 const view = {
@@ -56,7 +57,7 @@ function figureBlock(root, figures) {
       return;
     }
     plot.style.minHeight = `${plot.offsetHeight}px`;  // or the page would jump while the plot is empty
-    embedded = await vegaEmbed(plot, spec, { actions: false, renderer: "canvas", logLevel: vega.Error });
+    embedded = await vegaEmbed(plot, spec, { actions: false, renderer: "canvas", logLevel: ERRORS_ONLY });
     plot.style.minHeight = "";
   }
   return draw;

@@ -6,7 +6,7 @@ function element(tag, properties = {}, ...children) {
   return node;
 }
 
-const PAGE_ROWS = 50;
+const PAGE_ROWS = 25;
 const count = (value) => value.toLocaleString("en-US", { maximumFractionDigits: 0 });
 const number = (value) => (Math.abs(value) >= 1000 ? count(value) : value.toFixed(3).replace("-", "−"));
 const signed = (value) => (value < 0 ? "−" : "+") + number(Math.abs(value));
@@ -87,14 +87,14 @@ function tableBlock(root, table, view) {
     return element("th", { className: column.format, ariaSort }, button);
   }
 
-  function controls(total) {
+  function controls(total, size) {
     const bar = element("div", { className: "bar" });
-    const last = Math.min(total, (page + 1) * PAGE_ROWS);
-    if (total > PAGE_ROWS) {
+    const last = Math.min(total, (page + 1) * size);
+    if (size < total) {
       bar.append(
         element("button", { disabled: page === 0, onclick: () => draw(page - 1) }, "previous"),
         element("button", { disabled: last === total, onclick: () => draw(page + 1) }, "next"),
-        `${count(page * PAGE_ROWS + 1)} to ${count(last)} of ${count(total)}`);
+        `${count(page * size + 1)} to ${count(last)} of ${count(total)}`);
     }
     if (table.examples && view.all(table.dataset).some((row) => !row[table.examples])) {
       const box = element("input", { type: "checkbox", checked: onlyExamples });
@@ -110,12 +110,13 @@ function tableBlock(root, table, view) {
       { ...column, title: view.fill(column.title), keys: [column.keys].flat().map(view.fill) }));
     let rows = view.rows(table.dataset).filter((row) => !onlyExamples || row[table.examples]);
     if (sortBy !== null) rows = sorted(rows, columns[sortBy], direction);
+    const size = rows.length <= 2 * PAGE_ROWS ? rows.length : PAGE_ROWS;
     const head = element("tr", {}, ...columns.map(heading), ...(table.examples ? [element("th", {}, "outputs")] : []));
-    const body = rows.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS).map((row) => bodyRow(row, columns, table.examples));
+    const body = rows.slice(page * size, (page + 1) * size).map((row) => bodyRow(row, columns, table.examples));
     root.replaceChildren(
       element("p", { className: "caption" }, view.fill(table.caption)),
       element("div", { className: "scroll" }, element("table", {}, element("thead", {}, head), element("tbody", {}, ...body))),
-      controls(rows.length));
+      controls(rows.length, size));
   }
 
   root.dataset.table = table.dataset;
