@@ -2,6 +2,7 @@
 
 import polars as pl
 
+BY = ["task", "dataset", "encoder", "decoder", "attention", "version"]
 CELLS = {
     "ONLSTM": "on_lstm",
     "SquashedLSTM": "squashed_lstm",
