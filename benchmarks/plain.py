@@ -16,22 +16,37 @@ from models.parameters import Weights
 
 
 class PlainRun:
-    def __init__(self, architecture: Architecture, protocol: Protocol, run: RunConfig, device: str = "cpu") -> None:
+    def __init__(
+        self, architecture: Architecture, protocol: Protocol, run: RunConfig, device: str = "cpu"
+    ) -> None:
         self.architecture, self.protocol, self.run, self.device = architecture, protocol, run, device
-        words, size, encoder, decoder = architecture.vocabulary, run.hidden_size, architecture.encoder, architecture.decoder
+        words, size, encoder, decoder = (
+            architecture.vocabulary,
+            run.hidden_size,
+            architecture.encoder,
+            architecture.decoder,
+        )
         self.model: nn.Module
         if decoder == "transformer":
             self.model = PlainTransformer(architecture, size, run.dropout)
         else:
-            self.encoder = recurrent.TreeEncoder(words, size) if encoder == "tree" else recurrent.Encoder(encoder, words, size)
+            self.encoder = (
+                recurrent.TreeEncoder(words, size)
+                if encoder == "tree"
+                else recurrent.Encoder(encoder, words, size)
+            )
             self.decoder = (
                 recurrent.TreeDecoder(words, size)
                 if decoder == "tree"
-                else recurrent.Decoder(decoder, words, size, architecture.attention, architecture.slots, run.dropout)
+                else recurrent.Decoder(
+                    decoder, words, size, architecture.attention, architecture.slots, run.dropout
+                )
             )
             self.model = nn.ModuleDict({"encoder": self.encoder, "decoder": self.decoder})
         self.model.to(device)
-        kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[protocol.optimizer]
+        kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[
+            protocol.optimizer
+        ]
         self.optimizer = kind(self.model.parameters(), lr=run.learning_rate, weight_decay=run.weight_decay)
 
     def tensors(self) -> dict[str, Tensor]:
@@ -60,7 +75,10 @@ class PlainRun:
             return self.model(source, target)
         trees = [
             None if tree is None or half != "tree" else [self._depths(row) for row in tree]
-            for tree, half in ((batch.source_tree, self.architecture.encoder), (batch.target_tree, self.architecture.decoder))
+            for tree, half in (
+                (batch.source_tree, self.architecture.encoder),
+                (batch.target_tree, self.architecture.decoder),
+            )
         ]
         logits = self.decoder(*self.encoder(source, trees[0]), target, trees[1], forced, cut)
         return logits, target[:, : logits.shape[1]]

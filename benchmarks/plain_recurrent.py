@@ -9,8 +9,16 @@ import torch
 from torch import Tensor, nn
 
 State = tuple[Tensor, ...]
-TORCH_CELLS: dict[str, Any] = {"srn": (nn.RNN, nn.RNNCell), "gru": (nn.GRU, nn.GRUCell), "lstm": (nn.LSTM, nn.LSTMCell)}
-GATES = {"unsquashed_gru": "wr wz wv", "squashed_lstm": "wi wf wo wg", "on_lstm": "wi wf wo wg wftilde witilde"}
+TORCH_CELLS: dict[str, Any] = {
+    "srn": (nn.RNN, nn.RNNCell),
+    "gru": (nn.GRU, nn.GRUCell),
+    "lstm": (nn.LSTM, nn.LSTMCell),
+}
+GATES = {
+    "unsquashed_gru": "wr wz wv",
+    "squashed_lstm": "wi wf wo wg",
+    "on_lstm": "wi wf wo wg wftilde witilde",
+}
 
 
 class WrittenCell(nn.ModuleDict):
@@ -43,7 +51,11 @@ class Encoder(nn.Module):
     def __init__(self, kind: str, words: int, size: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(words, size)
-        self.rnn = TORCH_CELLS[kind][0](size, size, batch_first=True) if kind in TORCH_CELLS else WrittenCell(kind, size)
+        self.rnn = (
+            TORCH_CELLS[kind][0](size, size, batch_first=True)
+            if kind in TORCH_CELLS
+            else WrittenCell(kind, size)
+        )
 
     def forward(self, source: Tensor, trees: Any) -> tuple[State, Tensor]:
         x = self.embedding(source)
@@ -60,7 +72,11 @@ class Encoder(nn.Module):
 class Decoder(nn.Module):
     def __init__(self, kind: str, words: int, size: int, attention: str, slots: int, dropout: float) -> None:
         super().__init__()
-        self.embedding, self.dropout, self.out = nn.Embedding(words, size), nn.Dropout(dropout), nn.Linear(size, words)
+        self.embedding, self.dropout, self.out = (
+            nn.Embedding(words, size),
+            nn.Dropout(dropout),
+            nn.Linear(size, words),
+        )
         self.rnn = TORCH_CELLS[kind][1](size, size) if kind in TORCH_CELLS else WrittenCell(kind, size)
         self.kind, self.attention, self.slots = kind, attention, slots
         if attention != "none":
@@ -81,7 +97,9 @@ class Decoder(nn.Module):
         context = torch.bmm(scores.softmax(1)[:, None, :words], memory)[:, 0]
         return self.attn_combine(torch.cat([e, context], 1))
 
-    def forward(self, state: State, memory: Tensor, target: Tensor, trees: Any, forced: bool, cut: bool) -> Tensor:
+    def forward(
+        self, state: State, memory: Tensor, target: Tensor, trees: Any, forced: bool, cut: bool
+    ) -> Tensor:
         word, logits = torch.zeros_like(target[:, 0]), []
         for t in range(target.shape[1]):
             e = self.dropout(self.embedding(word))
@@ -97,14 +115,18 @@ class Decoder(nn.Module):
 class TreeEncoder(nn.ModuleDict):
     def __init__(self, words: int, size: int) -> None:
         names = [side + gate for side in "lr" for gate in ("_rl", "_rr", "_zl", "_zr", "_z", "")]
-        super().__init__({"embedding": nn.Embedding(words, size), **{name: nn.Linear(size, size) for name in names}})
+        super().__init__(
+            {"embedding": nn.Embedding(words, size), **{name: nn.Linear(size, size) for name in names}}
+        )
 
     def node(self, leaves: tuple[Tensor, ...], depths: list[int]) -> Tensor:
         if len(leaves) == 1:
             return leaves[0]
         gap = depths.index(min(depths))
         a, b = self.node(leaves[: gap + 1], depths[:gap]), self.node(leaves[gap + 1 :], depths[gap + 1 :])
-        rl, rr, zl, zr, z = ((self[f"l_{g}"](a) + self[f"r_{g}"](b)).sigmoid() for g in ("rl", "rr", "zl", "zr", "z"))
+        rl, rr, zl, zr, z = (
+            (self[f"l_{g}"](a) + self[f"r_{g}"](b)).sigmoid() for g in ("rl", "rr", "zl", "zr", "z")
+        )
         return zl * a + zr * b + z * torch.tanh(self["l"](rl * a) + self["r"](rr * b))
 
     def forward(self, source: Tensor, trees: list[list[int]]) -> tuple[State, None]:
@@ -115,14 +137,25 @@ class TreeEncoder(nn.ModuleDict):
 class TreeDecoder(nn.Module):
     def __init__(self, words: int, size: int) -> None:
         super().__init__()
-        self.rnn_l, self.rnn_r, self.word_out = nn.GRUCell(size, size), nn.GRUCell(size, size), nn.Linear(size, words)
+        self.rnn_l, self.rnn_r, self.word_out = (
+            nn.GRUCell(size, size),
+            nn.GRUCell(size, size),
+            nn.Linear(size, words),
+        )
 
     def leaves(self, node: Tensor, depths: list[int]) -> list[Tensor]:
         if not depths:
             return [node]
         gap, zero = depths.index(min(depths)), torch.zeros_like(node)
-        return self.leaves(self.rnn_l(zero, node), depths[:gap]) + self.leaves(self.rnn_r(zero, node), depths[gap + 1 :])
+        return self.leaves(self.rnn_l(zero, node), depths[:gap]) + self.leaves(
+            self.rnn_r(zero, node), depths[gap + 1 :]
+        )
 
-    def forward(self, state: State, memory: Any, target: Tensor, trees: Any, forced: bool, cut: bool) -> Tensor:
-        rows = [torch.cat(self.leaves(root, depths)) for root, depths in zip(state[0].split(1), trees, strict=True)]
+    def forward(
+        self, state: State, memory: Any, target: Tensor, trees: Any, forced: bool, cut: bool
+    ) -> Tensor:
+        rows = [
+            torch.cat(self.leaves(root, depths))
+            for root, depths in zip(state[0].split(1), trees, strict=True)
+        ]
         return self.word_out(nn.utils.rnn.pad_sequence(rows, batch_first=True))

@@ -13,7 +13,9 @@ class Tower(nn.Module):
         super().__init__()
         self.embedding, self.norm = nn.Embedding(architecture.vocabulary, size), nn.LayerNorm(size)
         options = {"activation": "gelu", "batch_first": True, "norm_first": True}
-        self.layers = nn.ModuleList(layer(size, architecture.heads, 4 * size, 0.0, **options) for _ in range(architecture.layers))
+        self.layers = nn.ModuleList(
+            layer(size, architecture.heads, 4 * size, 0.0, **options) for _ in range(architecture.layers)
+        )
         self.dropout = nn.Dropout(dropout)
         for block in self.layers:
             block.dropout1 = block.dropout2 = block.dropout3 = self.dropout
@@ -25,7 +27,10 @@ class Tower(nn.Module):
         self.positions = nn.Embedding.from_pretrained(waves, freeze=architecture.positions != "learned")
 
     def forward(self, words: Tensor, *arguments: Any) -> Tensor:
-        x = self.embedding(words) * self.embedding.embedding_dim**0.5 + self.positions.weight[: words.shape[1]]
+        x = (
+            self.embedding(words) * self.embedding.embedding_dim**0.5
+            + self.positions.weight[: words.shape[1]]
+        )
         x = self.dropout(x)
         for block in self.layers:
             x = block(x, *arguments)
@@ -37,9 +42,13 @@ class PlainTransformer(nn.Module):
         super().__init__()
         self.objective = architecture.objective
         two = self.objective == "seq2seq"
-        self.decoder = Tower(architecture, size, dropout, nn.TransformerDecoderLayer if two else nn.TransformerEncoderLayer)
+        self.decoder = Tower(
+            architecture, size, dropout, nn.TransformerDecoderLayer if two else nn.TransformerEncoderLayer
+        )
         self.encoder = Tower(architecture, size, dropout, nn.TransformerEncoderLayer) if two else None
-        self.decoder.out = self.out = nn.Linear(size, architecture.vocabulary, bias=not architecture.tied_embeddings)
+        self.decoder.out = self.out = nn.Linear(
+            size, architecture.vocabulary, bias=not architecture.tied_embeddings
+        )
         if architecture.tied_embeddings:
             self.out.weight = self.decoder.embedding.weight
             if self.encoder:

@@ -38,7 +38,10 @@ MODELS: dict[str, tuple[str, str, dict[str, Any], int, Protocol]] = {
     "gru-location-256": ("gru", "gru", {"attention": "location"}, 256, SEQUENTIAL),
     "gru-location-64": ("gru", "gru", {"attention": "location"}, 64, SEQUENTIAL),
     "gru-content-256": ("gru", "gru", {"attention": "content"}, 256, SEQUENTIAL),
-    **{f"{cell}-256": (cell, cell, {}, 256, SEQUENTIAL) for cell in ("srn", "lstm", "on_lstm", "unsquashed_gru", "squashed_lstm")},
+    **{
+        f"{cell}-256": (cell, cell, {}, 256, SEQUENTIAL)
+        for cell in ("srn", "lstm", "on_lstm", "unsquashed_gru", "squashed_lstm")
+    },
     "tree-256": ("tree", "tree", {}, 256, TREE),
     "tree-gru-256": ("tree", "gru", {}, 256, TREE),
     "gru-tree-256": ("gru", "tree", {}, 256, TREE),
@@ -65,15 +68,23 @@ def matrix_rate(device: str) -> float:
 
 def needed_flops(stack: Stack, batches: list[tuple[Examples, bool]]) -> float:
     """Per step: three products (forward, input gradient, weight gradient) per weight matrix and word."""
-    source, target = (sum(int((getattr(b, side) >= 0).sum()) for b, _ in batches) for side in ("source", "target"))
+    source, target = (
+        sum(int((getattr(b, side) >= 0).sum()) for b, _ in batches) for side in ("source", "target")
+    )
     if stack.architecture.objective != "seq2seq":
         target += source
     shapes = stack.parameters.shapes(stack.parameters.hidden_sizes[0])
     maps = {name: shape for name, shape in shapes.items() if len(shape) == 2 and "embedding" not in name}
-    return 6 * sum(n * k * (source if name.startswith("encoder") else target) for name, (n, k) in maps.items()) / len(batches)
+    return (
+        6
+        * sum(n * k * (source if name.startswith("encoder") else target) for name, (n, k) in maps.items())
+        / len(batches)
+    )
 
 
-def measure(name: str, train: Examples, dev: Examples, words: int, options: argparse.Namespace) -> dict[str, Any]:
+def measure(
+    name: str, train: Examples, dev: Examples, words: int, options: argparse.Namespace
+) -> dict[str, Any]:
     torch.set_num_threads(1)
     encoder, decoder, settings, hidden, protocol = MODELS[name]
     device, steps, gpu = options.device, options.steps, options.device != "cpu"
@@ -103,7 +114,10 @@ def measure(name: str, train: Examples, dev: Examples, words: int, options: argp
         work["stacked"]()
     rounds = [{key: seconds(job, device) for key, job in work.items()} for _ in range(options.rounds)]
     took = {key: median(timings[key] for timings in rounds) for key in work}
-    baseline, stacked = (took[side] / steps + took[f"{side}_evaluation"] / protocol.eval_every for side in ("baseline", "stacked"))
+    baseline, stacked = (
+        took[side] / steps + took[f"{side}_evaluation"] / protocol.eval_every
+        for side in ("baseline", "stacked")
+    )
     stacked /= count
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
@@ -119,10 +133,14 @@ def measure(name: str, train: Examples, dev: Examples, words: int, options: argp
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", nargs="+", choices=list(MODELS), default=list(MODELS), metavar="MODEL")
-    parser.add_argument("--runs", type=int, help="cohort size (default: the planner's on a CPU, 100 on a GPU)")
+    parser.add_argument(
+        "--runs", type=int, help="cohort size (default: the planner's on a CPU, 100 on a GPU)"
+    )
     parser.add_argument("--steps", type=int, default=40, help="steps per round")
     parser.add_argument("--rounds", type=int, default=5, help="the median round is reported")
     parser.add_argument("--json", action="store_true")
@@ -141,7 +159,9 @@ def main() -> None:
     report = print if not options.json else lambda *_: None
     report(f"{hardware}, torch {torch.__version__}, large matrices at {gflops:.0f} GFLOP/s")
     report("Times are ms per run and step, dev evaluation included.")
-    report(f"{'model':<20}{'runs':>5}{'baseline':>10}{'stacked':>9}{'ratio':>7}{'peak MB':>9}{'of matrix rate':>16}")
+    report(
+        f"{'model':<20}{'runs':>5}{'baseline':>10}{'stacked':>9}{'ratio':>7}{'peak MB':>9}{'of matrix rate':>16}"
+    )
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for name in options.only:
             rows.append(row := pool.apply(measure, (name, train, dev, len(dataset.vocabulary), options)))
@@ -150,7 +170,11 @@ def main() -> None:
                 "{matrix_share:>16.0%}".format(**row)
             )
     if options.json:
-        print(json.dumps({"hardware": hardware, "torch": torch.__version__, "matrix_gflops": gflops, "models": rows}))
+        print(
+            json.dumps(
+                {"hardware": hardware, "torch": torch.__version__, "matrix_gflops": gflops, "models": rows}
+            )
+        )
 
 
 if __name__ == "__main__":

@@ -20,6 +20,10 @@ class LocationAttention:
     def __init__(self, layers: Layers, slots: int) -> None:
         self.attn = layers.linear("attn", inputs=2, outputs=Fixed(slots))
 
+    def inputs(self, outputs_RBSH: Tensor) -> tuple[Tensor, ...]:
+        """What every step reads, for the fused loop."""
+        return (outputs_RBSH,)
+
     def over(self, outputs_RBSH: Tensor) -> Attend:
         memory, words = Memory(outputs_RBSH), outputs_RBSH.shape[2]
 
@@ -37,9 +41,13 @@ class ContentAttention:
         self.v = layers.vector("v")
         self.slots = slots
 
+    def inputs(self, outputs_RBSH: Tensor) -> tuple[Tensor, ...]:
+        return outputs_RBSH, self.from_memory(outputs_RBSH), self.v.value()
+
     def over(self, outputs_RBSH: Tensor) -> Attend:
         runs, sentences, words, _ = outputs_RBSH.shape
-        memory, keys_RBSH, v_R1H = Memory(outputs_RBSH), self.from_memory(outputs_RBSH), self.v.value()
+        _, keys_RBSH, v_R1H = self.inputs(outputs_RBSH)
+        memory = Memory(outputs_RBSH)
 
         def attend(e: Tensor, h: Tensor) -> Tensor:
             hidden_RBSH = tanh(keys_RBSH + self.from_state(torch.cat([h, e], -1)).unsqueeze(2))

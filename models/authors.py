@@ -16,9 +16,13 @@ class CheckpointError(ValueError):
 
 def _read_half(folder: Path, half: str) -> Weights:
     # Files are named TASK.encoder.0.0.N; among several, the highest numbers were saved last.
-    files = sorted(folder.glob(f"*.{half}*"), key=lambda path: [int(n) for n in re.findall(r"\d+", path.name)])
+    files = sorted(
+        folder.glob(f"*.{half}*"), key=lambda path: [int(n) for n in re.findall(r"\d+", path.name)]
+    )
     if not files:
-        raise CheckpointError(f"{folder}: no file named like TASK.{half}.0.0.0. Name the folder that holds it.")
+        raise CheckpointError(
+            f"{folder}: no file named like TASK.{half}.0.0.0. Name the folder that holds it."
+        )
     try:
         tensors = torch.load(files[-1], map_location="cpu", weights_only=True)
         return {f"{half}.{name}": tensor.detach().float().numpy() for name, tensor in tensors.items()}
@@ -56,15 +60,21 @@ def load(folder: Path, slots: int = 20, parses: str = "correct", device: torch.d
     try:
         architecture, hidden = recognize(weights, slots, parses)
     except (KeyError, ValueError) as error:
-        raise CheckpointError(f"{folder}: its tensors fit none of the authors' architectures ({error}).") from error
+        raise CheckpointError(
+            f"{folder}: its tensors fit none of the authors' architectures ({error})."
+        ) from error
     stack = Stack(architecture, [hidden], torch.device(device))
     expected = stack.parameters.shapes(hidden)
     for name, shape in expected.items():
         if name not in weights or weights[name].shape != shape:
             found = weights[name].shape if name in weights else "missing"
-            raise CheckpointError(f"{folder}: {name} should have shape {shape} but is {found}. Use both files of one run.")
+            raise CheckpointError(
+                f"{folder}: {name} should have shape {shape} but is {found}. Use both files of one run."
+            )
     deeper = sorted(name for name in weights if re.search(r"_l[1-9]|_reverse", name))
     if deeper:
-        raise CheckpointError(f"{folder}: {deeper[0]} belongs to a second layer or direction; only one is supported.")
+        raise CheckpointError(
+            f"{folder}: {deeper[0]} belongs to a second layer or direction; only one is supported."
+        )
     stack.parameters.load([weights])
     return stack

@@ -147,7 +147,9 @@ class OrderedNeuronsLSTM(Cell):
         size = h.shape[-1]
         ifo, g, masters = (x + self.from_h(h)).split_with_sizes([3 * size, size, 2 * size], -1)
         i, f, o = ifo.sigmoid().chunk(3, -1)
-        master_f, rising = (masters.unflatten(-1, (2, size)) + self.no_padding).softmax(-1).cumsum(-1).unbind(-2)
+        master_f, rising = (
+            (masters.unflatten(-1, (2, size)) + self.no_padding).softmax(-1).cumsum(-1).unbind(-2)
+        )
         master_i = 1 - rising
         w = master_f * master_i
         c = (f * w + master_f - w) * c + (i * w + master_i - w) * g.tanh()

@@ -43,7 +43,9 @@ class Architecture:
     @property
     def pads(self) -> bool:
         """Whether runs of different hidden sizes can share a stack."""
-        return all(half == "tree" or (half in CELLS and CELLS[half].pads) for half in (self.encoder, self.decoder))
+        return all(
+            half == "tree" or (half in CELLS and CELLS[half].pads) for half in (self.encoder, self.decoder)
+        )
 
     def width(self, hidden_size: int) -> int:
         """The stack's hidden size when its largest run has this one: whole vector registers where possible."""

@@ -32,7 +32,11 @@ class Cost:
 
     def cohort_size(self, memory: int, gpu: bool) -> int:
         """How many such runs to stack in a worker that has so many bytes."""
-        most = _MOST_GPU_RUNS if gpu else min(_MOST_CPU_RUNS, _ENOUGH_FLOPS / self.flops, _CACHE_BYTES / (4 * self.weights))
+        most = (
+            _MOST_GPU_RUNS
+            if gpu
+            else min(_MOST_CPU_RUNS, _ENOUGH_FLOPS / self.flops, _CACHE_BYTES / (4 * self.weights))
+        )
         return max(1, int(min(most, memory / self.memory)))
 
 
@@ -48,9 +52,17 @@ def _square_maps(architecture: Architecture) -> int:
 def cost(architecture: Architecture, protocol: Protocol, hidden_size: int, train_size: int = 100_000) -> Cost:
     width, maps = architecture.width(hidden_size), _square_maps(architecture)
     weights = maps * width**2 + 3 * architecture.vocabulary * width
-    words = protocol.batch_size * (2 if architecture.decoder == "transformer" and architecture.objective != "seq2seq" else 1)
+    words = protocol.batch_size * (
+        2 if architecture.decoder == "transformer" and architecture.objective != "seq2seq" else 1
+    )
     # A product of one or two rows waits on memory, and takes about as long as one of three.
     flops = 6.0 * max(words, 3) * TYPICAL_WORDS * (weights + 40 * maps * width)
     copies = 6 if protocol.optimizer == "sgd" else 14
-    activations = 6 * words * architecture.slots * width * (maps + architecture.slots * (architecture.attention == "content"))
+    activations = (
+        6
+        * words
+        * architecture.slots
+        * width
+        * (maps + architecture.slots * (architecture.attention == "content"))
+    )
     return Cost(weights, flops, 4 * (copies * weights + activations + 4 * train_size) + 2**22)

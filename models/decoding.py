@@ -20,7 +20,9 @@ Tick = Callable[[], None]
 """Called between batches. It may raise to abandon the work."""
 
 
-def _batches(stack: Stack, data: Buckets, length: int, rows: np.ndarray, tick: Tick | None) -> Iterator[tuple[np.ndarray, Batch]]:
+def _batches(
+    stack: Stack, data: Buckets, length: int, rows: np.ndarray, tick: Tick | None
+) -> Iterator[tuple[np.ndarray, Batch]]:
     budget = _CPU_UNITS if stack.device.type == "cpu" else _GPU_UNITS
     size = max(_FEWEST_SENTENCES, budget // (stack.runs * stack.parameters.width))
     for chosen in np.array_split(rows, -(-len(rows) // size)) if len(rows) else ():

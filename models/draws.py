@@ -54,7 +54,9 @@ class Dropout:
     def __init__(self, rates: Sequence[float], device: torch.device) -> None:
         rate = np.array(rates, dtype=np.float64).reshape(-1, 1, 1, 1)
         self.active = bool(rate.any())
-        self._last_dropped = torch.tensor(np.round(rate * 2**16) - 2**15 - 1, dtype=torch.float32, device=device)
+        self._last_dropped = torch.tensor(
+            np.round(rate * 2**16) - 2**15 - 1, dtype=torch.float32, device=device
+        )
         self._scale = torch.tensor(1 / (1 - rate), dtype=torch.float32, device=device)
 
     def mask(self, keys_R: Tensor, site: int, sentences: int, positions: int, width: int) -> Tensor:

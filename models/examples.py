@@ -75,7 +75,9 @@ class Buckets:
 
     def __init__(self, examples: Examples, architecture: Architecture, device: torch.device) -> None:
         self.lengths, self.count = examples.lengths, len(examples)
-        self.rows = {int(length): np.flatnonzero(self.lengths == length) for length in np.unique(self.lengths)}
+        self.rows = {
+            int(length): np.flatnonzero(self.lengths == length) for length in np.unique(self.lengths)
+        }
         self.batches = {}
         for length, rows in self.rows.items():
             chosen = examples[np.append(rows, rows[0])]
@@ -87,5 +89,7 @@ class Buckets:
             if architecture.decoder == "tree":
                 arrays[3] = joins(chosen.target, chosen.target_tree, architecture.parses)
             chosen.target[-1] = PAD
-            tensors: list[Any] = [None if a is None else torch.tensor(a, dtype=torch.int64, device=device) for a in arrays]
+            tensors: list[Any] = [
+                None if a is None else torch.tensor(a, dtype=torch.int64, device=device) for a in arrays
+            ]
             self.batches[length] = Batch(*tensors)

@@ -47,6 +47,8 @@ class GraphedStep:
             raise
         except RuntimeError as error:
             self.failure = str(error).splitlines()[0]
-            warnings.warn(f"CUDA graph capture failed, so training runs eagerly: {self.failure}", stacklevel=2)
+            warnings.warn(
+                f"CUDA graph capture failed, so training runs eagerly: {self.failure}", stacklevel=2
+            )
         else:
             self.graphs[length] = graph

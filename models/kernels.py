@@ -7,6 +7,7 @@ products are cut into strips of columns that are. The choice depends on shapes a
 timing, so results repeat.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -14,9 +15,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_FEW_ROWS = 16
+FEW_ROWS = 16
 _SMALL_VOLUME = 1_000_000  # rows × inputs × outputs
 _SMALL_TRANSPOSED_AREA = 1200  # rows × outputs
+_UNTHREADED_AREA = 400_000  # inputs × outputs of a matrix-vector product
+
+Product = Callable[..., np.ndarray]
+"""Takes x and, optionally, the array to fill."""
 
 
 @cache
@@ -25,56 +30,73 @@ def has_small_kernels() -> bool:
     return "openblas" in blas and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
+def by_numpy(x: Tensor) -> bool:
+    return x.is_cpu and has_small_kernels()
+
+
 class Matrix:
     """A stack of matrices (R × K × N) that many inputs are multiplied by. It follows in-place updates."""
 
     def __init__(self, weight_RKN: Tensor, bias_R1N: Tensor | None = None) -> None:
         self.weight, self.bias = weight_RKN, bias_R1N
         self._stack, self._inputs, self._outputs = weight_RKN.shape
-        self._small = weight_RKN.device.type == "cpu" and has_small_kernels()
-        self._bias_array = bias_R1N.numpy() if self._small and bias_R1N is not None else None
-        self._strips: dict[int, list[tuple[slice, np.ndarray]]] = {}
+        self._products: dict[int, Product] = {}
 
-    def _cut(self, rows: int) -> list[tuple[slice, np.ndarray]]:
-        """The strips for inputs of so many rows, or none where torch is the better choice."""
-        if not self._small or rows > _FEW_ROWS:
-            return []
-        most = _SMALL_VOLUME // (rows * self._inputs)
-        if self.weight.stride(2) != 1:
-            if self._inputs < 32:
-                return []
+    def _strip_count(self, rows: int) -> int:
+        """The fewest equal strips that the fast kernels take, or 1 if there are none."""
+        most = (_UNTHREADED_AREA if rows == 1 else _SMALL_VOLUME // rows) // self._inputs
+        if rows > 1 and self.weight.stride(2) != 1:
             most = min(most, _SMALL_TRANSPOSED_AREA // rows)
-        if rows == 1:  # a matrix-vector product: no packing, but threaded from about this size
-            most = 400_000 // self._inputs
-        most = most // 16 * 16
-        if most == 0:
-            return []
-        count = -(-self._outputs // most)
-        step = -(-self._outputs // (count * 16)) * 16
-        array = self.weight.numpy()
-        return [(slice(i, i + step), array[:, :, i : i + step]) for i in range(0, self._outputs, step)]
+        outputs = self._outputs
+        return next((n for n in range(1, outputs // 16 + 1) if outputs % n == 0 and outputs // n <= most), 1)
+
+    def on_arrays(self, rows: int) -> Product:
+        """x · weight + bias for numpy arrays of shape R × rows × K."""
+        if rows in self._products:
+            return self._products[rows]
+        count, bias = self._strip_count(rows), None if self.bias is None else self.bias.numpy()
+        weight = self.weight.numpy()
+        strips = weight.reshape(self._stack, self._inputs, count, -1).swapaxes(1, 2)
+        shape, by_strip = (self._stack, rows, self._outputs), (self._stack, rows, count, -1)
+
+        def product(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+            y = np.empty(shape, np.float32) if out is None else out
+            if count == 1:
+                np.matmul(x, weight, out=y)
+            else:
+                np.matmul(x[:, None], strips, out=y.reshape(by_strip).swapaxes(1, 2))
+            if bias is not None:
+                y += bias
+            return y
+
+        self._products[rows] = product
+        return product
 
     def __call__(self, x: Tensor) -> Tensor:
         """x · weight + bias for x of shape R × … × K. Not differentiable."""
         rows = x.numel() // (self._stack * self._inputs)
-        strips = self._strips.get(rows)
-        if strips is None:
-            strips = self._strips[rows] = self._cut(rows)
         # torch allocates the result, since its BLAS rounds differently at numpy's varying alignments.
         y = x.new_empty((*x.shape[:-1], self._outputs))
-        if not strips:
-            x_RMK, y_RMN = x.reshape(self._stack, rows, -1), y.view(self._stack, rows, -1)
-            if self.bias is None:
-                torch.bmm(x_RMK, self.weight, out=y_RMN)
-            else:
-                torch.baddbmm(self.bias, x_RMK, self.weight, out=y_RMN)
-            return y
-        source, result = x.numpy().reshape(self._stack, rows, -1), y.numpy().reshape(self._stack, rows, -1)
-        for columns, strip in strips:
-            np.matmul(source, strip, out=result[:, :, columns])
-        if self._bias_array is not None:
-            result += self._bias_array
+        shape = (self._stack, rows, -1)
+        if rows <= FEW_ROWS and by_numpy(x):
+            self.on_arrays(rows)(x.numpy().reshape(shape), y.numpy().reshape(shape))
+        elif self.bias is None:
+            torch.bmm(x.reshape(shape), self.weight, out=y.view(shape))
+        else:
+            torch.baddbmm(self.bias, x.reshape(shape), self.weight, out=y.view(shape))
         return y
+
+
+def joined(tensors: list[Tensor], stack: int, columns: int) -> Tensor:
+    """The tensors as the rows of one matrix per member of the stack. Not differentiable."""
+    if len(tensors) == 1:
+        return tensors[0].reshape(stack, -1, columns)
+    if not by_numpy(tensors[0]):
+        return torch.cat([tensor.reshape(stack, -1, columns) for tensor in tensors], 1)
+    arrays = [tensor.numpy().reshape(stack, -1, columns) for tensor in tensors]
+    whole = tensors[0].new_empty(stack, sum(array.shape[1] for array in arrays), columns)
+    np.concatenate(arrays, 1, out=whole.numpy())  # faster than torch.cat
+    return whole
 
 
 class _NumpyTanh(torch.autograd.Function):
@@ -92,4 +114,4 @@ class _NumpyTanh(torch.autograd.Function):
 
 def tanh(x: Tensor) -> Tensor:
     """For large tensors. numpy's vectorized tanh is several times faster than torch's on a CPU."""
-    return _NumpyTanh.apply(x) if x.device.type == "cpu" and has_small_kernels() else x.tanh()
+    return _NumpyTanh.apply(x) if by_numpy(x) else x.tanh()

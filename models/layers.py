@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from models.kernels import Matrix
+from models.kernels import Matrix, joined
 from models.parameters import Fixed, Parameter, Parameters, Size
 
 Gradient = tuple[Parameter, Tensor | None, Tensor]
@@ -32,18 +32,15 @@ class _Recorded(Function):
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, None, None]:
         layer = ctx.layer
-        layer.inputs.append(ctx.x)
-        layer.output_gradients.append(g)
+        layer.record(ctx.x, g)
         return layer.backward(g) if ctx.needs_input_grad[0] else None, None, None
 
 
 def _joined(tensors: list[Tensor], stack: int, columns: int) -> Tensor:
     """The tape's tensors as the rows of one matrix per member of the stack. Empties the tape."""
-    if tensors[0].dim() != 3 or any(t.shape != tensors[0].shape for t in tensors) or len(tensors[0]) != stack:
-        tensors[:] = [t.reshape(stack, -1, columns) for t in tensors]
-    whole = tensors[0] if len(tensors) == 1 else torch.cat(tensors, 1)
+    whole = joined(tensors, stack, columns)
     tensors.clear()
-    return whole.reshape(stack, -1, columns)
+    return whole
 
 
 class Layer:
@@ -54,6 +51,10 @@ class Layer:
 
     def __call__(self, x: Tensor) -> Tensor:
         return _Recorded.apply(x, self.anchor, self) if torch.is_grad_enabled() else self.forward(x)
+
+    def record(self, x: Tensor, g: Tensor) -> None:
+        self.inputs.append(x)
+        self.output_gradients.append(g)
 
     def forward(self, x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -69,15 +70,22 @@ class Layer:
 class Linear(Layer):
     """x·W + b for x of shape R × … × inputs. With `transposed`, x·Wᵀ: the output layer of tied embeddings."""
 
-    def __init__(self, anchor: Tensor, weight: Parameter, bias: Parameter | None, transposed: bool = False) -> None:
+    def __init__(
+        self, anchor: Tensor, weight: Parameter, bias: Parameter | None, transposed: bool = False
+    ) -> None:
         super().__init__(anchor)
         self.weight, self.bias, self.transposed = weight, bias, transposed
-        self._matrix_RKN = weight.data.mT if transposed else weight.data
-        self.forward = Matrix(self._matrix_RKN, bias.data if bias else None)  # type: ignore[method-assign]
-        self.backward = Matrix(self._matrix_RKN.mT)  # type: ignore[method-assign, assignment]
+        self.matrix = Matrix(weight.data.mT if transposed else weight.data, bias.data if bias else None)
+        self.transpose = Matrix(self.matrix.weight.mT)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.matrix(x)
+
+    def backward(self, g: Tensor) -> Tensor:
+        return self.transpose(g)
 
     def gradients(self) -> Iterator[Gradient]:
-        runs, inputs, outputs = self._matrix_RKN.shape
+        runs, inputs, outputs = self.matrix.weight.shape
         x, g = _joined(self.inputs, runs, inputs), _joined(self.output_gradients, runs, outputs)
         yield (self.weight, g, x) if self.transposed else (self.weight, x, g)
         if self.bias:
@@ -189,7 +197,9 @@ class Layers:
         fan_in = fan_in or inputs
         add = self.parameters.add
         weight = add(Parameter(self._names(names, "weight"), inputs, outputs, "uniform", fan_in))
-        offset = add(Parameter(self._names(names, "bias"), None, outputs, "uniform", fan_in)) if bias else None
+        offset = (
+            add(Parameter(self._names(names, "bias"), None, outputs, "uniform", fan_in)) if bias else None
+        )
         self._made.append(layer := Linear(self._anchor, weight, offset))
         return layer
 
@@ -199,7 +209,9 @@ class Layers:
 
     def embedding(self, name: str, words: int, fan_in: Size | None = None) -> Embedding:
         """Drawn from N(0, 1), or with variance 1 / fan_in."""
-        table = Parameter(self._names(name, "weight"), Fixed(words), 1, "normal", fan_in or Fixed(1), table=True)
+        table = Parameter(
+            self._names(name, "weight"), Fixed(words), 1, "normal", fan_in or Fixed(1), table=True
+        )
         self._made.append(layer := Embedding(self._anchor, self.parameters.add(table)))
         return layer
 
@@ -208,7 +220,11 @@ class Layers:
         return layer
 
     def vector(
-        self, names: str | tuple[str, ...], size: Size = 1, initial: str = "uniform", fan_in: Size | None = None
+        self,
+        names: str | tuple[str, ...],
+        size: Size = 1,
+        initial: str = "uniform",
+        fan_in: Size | None = None,
     ) -> Vector:
         """`uniform` is within ±1, or ±1/√fan_in."""
         listed = [self._prefix + name for name in ([names] if isinstance(names, str) else names)]

@@ -20,7 +20,9 @@ class Noise:
     cut_loss: bool
 
     def mask(self, site: int, sentences: int, positions: int, width: int) -> Tensor | None:
-        return self.dropout.mask(self.keys_R, site, sentences, positions, width) if self.dropout.active else None
+        return (
+            self.dropout.mask(self.keys_R, site, sentences, positions, width) if self.dropout.active else None
+        )
 
 
 class Network:

@@ -31,7 +31,9 @@ class BatchOrder:
         starts = (np.cumsum(self._batches) - self._batches) * size
         for length, count, start in zip(self.lengths, self._counts, starts, strict=True):
             # Distinct counters hash to distinct values, so the sort has no ties to break.
-            rows_RN[:, start : start + count] = draws.bits(keys_R1, (int(length) << 32) + np.arange(count)).argsort(1)
+            rows_RN[:, start : start + count] = draws.bits(
+                keys_R1, (int(length) << 32) + np.arange(count)
+            ).argsort(1)
         order_key = draws.stream_keys([self._order_seed], f"lengths/{epoch}")
         order = draws.bits(order_key, np.arange(self.steps_per_epoch)).argsort()
         self._step_lengths = np.repeat(self.lengths, self._batches)[order]

@@ -91,7 +91,11 @@ class Parameters:
             if owner.initial in ("ones", "zeros"):
                 values = np.full(count, float(owner.initial == "ones"))
             else:
-                standard = draws.normal(key, count) if owner.initial == "normal" else 2 * draws.uniform(key, np.arange(count)) - 1
+                standard = (
+                    draws.normal(key, count)
+                    if owner.initial == "normal"
+                    else 2 * draws.uniform(key, np.arange(count)) - 1
+                )
                 values = standard / np.sqrt(units(owner.fan_in, hidden))
             weights[name] = values.astype(np.float32).reshape(shape)
         return weights

@@ -7,34 +7,44 @@ from models.attention import ATTENTION
 from models.cells import CELLS
 from models.config import PAD, START, Architecture
 from models.examples import Batch
+from models.fused import taped
+from models.fused.gates import GATES
+from models.fused.sequential import DecoderLoop, EncoderLoop
 from models.layers import Layers
 from models.network import Noise, after_end
 from models.parameters import Fixed
 
-Encoded = tuple[tuple[Tensor, ...], list[Tensor]]
-"""The last state, and the output at each word (none from a tree)."""
+Encoded = tuple[tuple[Tensor, ...], Tensor | None]
+"""The last state and, if the decoder attends, the output at each word: R × B × S × H."""
 
 
 class SequentialEncoder:
     def __init__(self, layers: Layers, architecture: Architecture) -> None:
         self.embedding = layers.embedding("embedding", architecture.vocabulary)
         self.cell = CELLS[architecture.encoder](layers.scope("rnn"))
+        self.attended = architecture.attention != "none"
 
     def __call__(self, batch: Batch) -> Encoded:
         runs, sentences, words = batch.source.shape
+        if type(self.cell) in GATES and taped.applies(batch.source):
+            projected = self.cell.project(self.embedding(batch.source.mT))
+            outputs_RSBH, *last = taped.run(EncoderLoop(self.cell, words, sentences), projected)
+            return tuple(last), outputs_RSBH.transpose(1, 2).contiguous() if self.attended else None
         table_RVH = self.embedding.table.data
         if torch.is_grad_enabled() or sentences * words <= table_RVH.shape[1]:
             inputs = self.cell.project(self.embedding(batch.source)).unbind(2)
         else:  # more tokens than words in the vocabulary: project each word once
             projected = self.cell.project(table_RVH)
-            rows = batch.source + torch.arange(runs, device=table_RVH.device).view(-1, 1, 1) * table_RVH.shape[1]
+            rows = (
+                batch.source + torch.arange(runs, device=table_RVH.device).view(-1, 1, 1) * table_RVH.shape[1]
+            )
             inputs = (torch.embedding(projected.flatten(0, 1), row) for row in rows.unbind(2))  # type: ignore[assignment]
         state = (table_RVH.new_zeros(runs, sentences, table_RVH.shape[2]),) * self.cell.states
         outputs = []
         for x in inputs:
             state = self.cell.step(x, state)
             outputs.append(state[0])
-        return state, outputs
+        return state, torch.stack(outputs, 2) if self.attended else None
 
 
 class SequentialDecoder:
@@ -47,13 +57,16 @@ class SequentialDecoder:
             self.attention = ATTENTION[architecture.attention](layers, architecture.slots)
             self.combine = layers.linear("attn_combine", inputs=2)
 
+    def _first_state(self, encoded: Encoded) -> tuple[Tensor, ...]:
+        state = encoded[0][: self.cell.states]
+        return (*state, *(torch.zeros_like(state[0]) for _ in range(self.cell.states - len(state))))
+
     def _unroll(
         self, encoded: Encoded, steps: int, given_RBT: Tensor | None, mask_RBTH: Tensor | None
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Each step's h and best word. The next input is the given word, or the best where that is −1."""
-        state, outputs = encoded
-        state = (*state, *[torch.zeros_like(state[0])] * (self.cell.states - len(state)))[: self.cell.states]
-        attend = self.attention.over(torch.stack(outputs, 2)) if self.attention else None
+        state, outputs = self._first_state(encoded), encoded[1]
+        attend = self.attention.over(outputs) if self.attention and outputs is not None else None
         masks = None if mask_RBTH is None else mask_RBTH.unbind(2)
         given = None if given_RBT is None else (given_RBT.unbind(2), (given_RBT != PAD).unbind(2))
         word_RB = torch.full(state[0].shape[:2], START, device=state[0].device)
@@ -69,6 +82,16 @@ class SequentialDecoder:
             word_RB = torch.where(given[1][t], given[0][t], best[t]) if given else best[t]
         return states, best
 
+    def _scored(self, encoded: Encoded, given_RBT: Tensor, mask_RBTH: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The logits and the best words."""
+        if type(self.cell) in GATES and taped.applies(given_RBT):
+            loop, outputs = DecoderLoop(self, given_RBT, mask_RBTH), encoded[1]
+            read = self.attention.inputs(outputs) if self.attention and outputs is not None else ()
+            (states_RTBH,) = taped.run(loop, *self._first_state(encoded), *read)
+            return self.out(states_RTBH).transpose(1, 2), torch.from_numpy(loop.best_RBT)
+        states, best = self._unroll(encoded, given_RBT.shape[2], given_RBT, mask_RBTH)
+        return self.out(torch.stack(states, 2)), torch.stack(best, 2)
+
     def logits(self, encoded: Encoded, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
         _, sentences, steps = batch.target.shape
         given = wanted = batch.target
@@ -77,10 +100,10 @@ class SequentialDecoder:
             free_R11 = ~noise.forced_R.view(-1, 1, 1)
             given = given.masked_fill(free_R11, PAD)
             mask = noise.mask(0, sentences, steps, encoded[0][0].shape[2])
-        states, best = self._unroll(encoded, steps, given, mask)
+        logits, best_RBT = self._scored(encoded, given, mask)
         if noise and noise.cut_loss:  # a free-running batch counts only until its first sentence ends
-            wanted = wanted.masked_fill(free_R11 & after_end(torch.stack(best, 2)[:, :1]), PAD)
-        return self.out(torch.stack(states, 2)), wanted
+            wanted = wanted.masked_fill(free_R11 & after_end(best_RBT[:, :1]), PAD)
+        return logits, wanted
 
     def decode(self, encoded: Encoded, batch: Batch, steps: int) -> Tensor:
         return torch.stack(self._unroll(encoded, steps, None, None)[1], 2)

@@ -34,7 +34,9 @@ class Stack:
 
     def __init__(self, architecture: Architecture, hidden_sizes: Sequence[int], device: torch.device) -> None:
         if not architecture.pads and len(set(hidden_sizes)) > 1:
-            raise ValueError(f"{architecture.encoder}/{architecture.decoder} cannot mix hidden sizes in one stack")
+            raise ValueError(
+                f"{architecture.encoder}/{architecture.decoder} cannot mix hidden sizes in one stack"
+            )
         self.architecture, self.runs, self.device = architecture, len(hidden_sizes), device
         self.parameters = Parameters(hidden_sizes, architecture.width(max(hidden_sizes)), device)
         self.layers = Layers(self.parameters)

@@ -43,7 +43,9 @@ class RunState:
 
     def flatten(self) -> tuple[Weights, dict[str, Any]]:
         """Named arrays, and the rest as plain values."""
-        arrays = {f"{group}/{name}": array for group in _TENSORS for name, array in getattr(self, group).items()}
+        arrays = {
+            f"{group}/{name}": array for group in _TENSORS for name, array in getattr(self, group).items()
+        }
         return arrays, {key: value for key, value in vars(self).items() if key not in _TENSORS}
 
     @classmethod

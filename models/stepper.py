@@ -38,10 +38,14 @@ class Stepper:
         """Each run's summed loss and scored words since these were last cleared."""
         seeds = [run.seed for run in runs]
         self._order = BatchOrder(train.lengths, protocol.batch_size, protocol.order_seed, seeds)
-        self._coin_keys, self._dropout_keys = (draws.stream_keys(seeds, name) for name in ("coins", "dropout"))
+        self._coin_keys, self._dropout_keys = (
+            draws.stream_keys(seeds, name) for name in ("coins", "dropout")
+        )
         self._forcing = np.array([run.teacher_forcing for run in runs])
         self._dropout = draws.Dropout([run.dropout for run in runs], stack.device)
-        self.graphed = GraphedStep(self.step, stack.device) if graphs and stack.device.type == "cuda" else None
+        self.graphed = (
+            GraphedStep(self.step, stack.device) if graphs and stack.device.type == "cuda" else None
+        )
 
     def draw(self, first: int, count: int) -> tuple[list[int], Tensor, Tensor]:
         """The arguments of `step` for many steps, sent to the device at once."""

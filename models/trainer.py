@@ -89,7 +89,9 @@ class Cohort:
         stack = Stack(self.architecture, [run.hidden_size for run in runs], self.device)
         stepper = Stepper(stack, self.protocol, runs, self._train, self._graphs)
         draw = stack.parameters.draw
-        stack.parameters.load([s.weights or draw(r.seed, r.hidden_size) for r, s in zip(runs, states, strict=True)])
+        stack.parameters.load(
+            [s.weights or draw(r.seed, r.hidden_size) for r, s in zip(runs, states, strict=True)]
+        )
         for name, tensors in stepper.optimizer.moments.items():
             stack.parameters.load([getattr(state, name) for state in states], tensors)
         stepper.totals_2R.copy_(torch.tensor([state.totals for state in states], dtype=torch.float64).T)
@@ -128,7 +130,9 @@ class Cohort:
         stack = stepper.stack
         hits = exact_matches(stack, self._dev, tick)
         probed = self._probe(stack) if self._probe else [None] * stack.runs
-        finite = torch.stack([p.data.isfinite().flatten(1).all(1) for p in stack.parameters.all]).all(0).tolist()
+        finite = (
+            torch.stack([p.data.isfinite().flatten(1).all(1) for p in stack.parameters.all]).all(0).tolist()
+        )
         totals = stepper.totals_2R.T.tolist()
         for place, i in enumerate(self._members):
             if i not in due:

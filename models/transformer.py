@@ -27,7 +27,10 @@ Drop = Callable[[Tensor], Tensor]
 
 class Norm:
     def __init__(self, layers: Layers) -> None:
-        self.gain, self.offset = layers.vector("weight", initial="ones"), layers.vector("bias", initial="zeros")
+        self.gain, self.offset = (
+            layers.vector("weight", initial="ones"),
+            layers.vector("bias", initial="zeros"),
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         normal = functional.layer_norm(x, x.shape[-1:])
@@ -62,7 +65,9 @@ class Block:
         self.cross = Attention(layers.scope("multihead_attn"), heads) if reads_memory else None
         self.expand, self.contract = layers.linear("linear1", outputs=4), layers.linear("linear2", inputs=4)
 
-    def __call__(self, x: Tensor, memory: Tensor | None, cache: Cache, penalty: Tensor | None, drop: Drop) -> Tensor:
+    def __call__(
+        self, x: Tensor, memory: Tensor | None, cache: Cache, penalty: Tensor | None, drop: Drop
+    ) -> Tensor:
         normal = self.norms[0](x)
         x = x + drop(self.own(normal, normal, cache, penalty))
         if self.cross:
@@ -73,10 +78,13 @@ class Block:
 class Tower:
     """Embeddings, positions, blocks and a last norm."""
 
-    def __init__(self, layers: Layers, architecture: Architecture, embedding: Embedding, reads_memory: bool) -> None:
+    def __init__(
+        self, layers: Layers, architecture: Architecture, embedding: Embedding, reads_memory: bool
+    ) -> None:
         self.embedding = embedding
         self.blocks = [
-            Block(layers.scope(f"layers.{i}"), architecture.heads, reads_memory) for i in range(architecture.layers)
+            Block(layers.scope(f"layers.{i}"), architecture.heads, reads_memory)
+            for i in range(architecture.layers)
         ]
         self.norm = Norm(layers.scope("norm"))
         longest = 1 + architecture.slots + max(MAX_OUTPUT, 2 * architecture.slots)
@@ -147,7 +155,9 @@ class Transformer(Network):
         words = torch.cat([prompt, batch.target[..., :-1].clamp(min=START)], 2)
         states = self.decoder(words, 0, visible, memory, {}, drop)
         if noise and self.objective == "language_model":
-            source = batch.source.masked_fill(batch.target[..., :1] == PAD, PAD)  # a filler has no loss at all
+            source = batch.source.masked_fill(
+                batch.target[..., :1] == PAD, PAD
+            )  # a filler has no loss at all
             return self.out(states), torch.cat([source, batch.target], 2)
         return self.out(states[:, :, prompt.shape[2] - 1 :]), batch.target
 

@@ -15,7 +15,12 @@ ARCHITECTURES = {
     **{cell: Architecture(WORDS, cell, cell) for cell in CELLS},
     **{
         f"{cell}-{attention}": Architecture(WORDS, cell, cell, attention, slots=9)
-        for cell, attention in [("gru", "location"), ("lstm", "content"), ("srn", "content"), ("on_lstm", "location")]
+        for cell, attention in [
+            ("gru", "location"),
+            ("lstm", "content"),
+            ("srn", "content"),
+            ("on_lstm", "location"),
+        ]
     },
     "tree": Architecture(WORDS, "tree", "tree"),
     "tree-right": Architecture(WORDS, "tree", "tree", parses="right_branching"),
@@ -23,10 +28,19 @@ ARCHITECTURES = {
     "gru-tree": Architecture(WORDS, "gru", "tree"),
     **{
         f"transformer-{objective}": Architecture(
-            WORDS, "transformer", "transformer", heads=2, objective=objective, positions=positions, tied_embeddings=tied
+            WORDS,
+            "transformer",
+            "transformer",
+            heads=2,
+            objective=objective,
+            positions=positions,
+            tied_embeddings=tied,
         )
         for objective, positions, tied in zip(
-            OBJECTIVES, ["sinusoidal", "learned", "none", "sinusoidal"], [False, True, False, False], strict=True
+            OBJECTIVES,
+            ["sinusoidal", "learned", "none", "sinusoidal"],
+            [False, True, False, False],
+            strict=True,
         )
     },
     "transformer-tied": Architecture(WORDS, "transformer", "transformer", layers=1, tied_embeddings=True),
@@ -57,7 +71,9 @@ def examples(count, seed=0, lengths=(4, 5, 6)):
 
 
 def fixed_length(steps, **settings):
-    return RunConfig(**{"hidden_size": 8, "learning_rate": 0.01, "max_steps": steps, "patience": None, **settings})
+    return RunConfig(
+        **{"hidden_size": 8, "learning_rate": 0.01, "max_steps": steps, "patience": None, **settings}
+    )
 
 
 def cohort(architecture, runs, train=None, device="cpu", states=None, graphs=True, **protocol):

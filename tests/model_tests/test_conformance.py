@@ -15,7 +15,11 @@ from models.stepper import Stepper
 from .helpers import CPU, assert_close
 
 STEPS = [
-    *(f"{cell}-{cell}-{how}-forced" for cell in ("SRN", "GRU", "LSTM") for how in ("none", "location", "content")),
+    *(
+        f"{cell}-{cell}-{how}-forced"
+        for cell in ("SRN", "GRU", "LSTM")
+        for how in ("none", "location", "content")
+    ),
     "GRU-GRU-location-free",
     "LSTM-LSTM-none-free",
     "ONLSTM-ONLSTM-none-forced",
@@ -44,7 +48,9 @@ def depths(bracketed):
 @pytest.mark.parametrize("name", STEPS)
 def test_a_step_agrees_with_the_authors(conformance, name, sizes):
     file = np.load(conformance / "steps" / f"{name}.npz")
-    before, after = ({k.split("/")[1]: file[k] for k in file if k.startswith(side)} for side in ("before/", "after/"))
+    before, after = (
+        {k.split("/")[1]: file[k] for k in file if k.startswith(side)} for side in ("before/", "after/")
+    )
     architecture, _ = recognize(before)
     trees = [depths(file[key]) if key in file else None for key in ("source_tree", "target_tree")]
     data = Buckets(Examples(file["source"], file["target"], *trees), architecture, CPU)
@@ -53,7 +59,9 @@ def test_a_step_agrees_with_the_authors(conformance, name, sizes):
 
     stack = Stack(architecture, sizes, CPU)
     stack.parameters.load([before if size == 8 else stack.parameters.draw(size, size) for size in sizes])
-    runs = [RunConfig(hidden_size=size, learning_rate=0.1 if size == 8 else 0.03, dropout=0) for size in sizes]
+    runs = [
+        RunConfig(hidden_size=size, learning_rate=0.1 if size == 8 else 0.03, dropout=0) for size in sizes
+    ]
     stepper = Stepper(stack, Protocol(batch_size=sentences), runs, data)
     coins = [int(name.endswith("forced") == (size == 8)) for size in sizes]
     choices = torch.tensor([[*range(sentences), coin, 0] for coin in coins])
