@@ -9,11 +9,12 @@ TYPICAL_WORDS = 13
 
 # A CPU cohort grows until its step's arithmetic dwarfs the fixed cost of calling the step's operators, or until
 # its weights would fall out of a core's share of the last-level cache.
-_ENOUGH_FLOPS = 3e9
-_CACHE_BYTES = 24 * 2**20
+_ENOUGH_CALLS = 12
+_CACHE_BYTES = 16 * 2**20
 _MOST_CPU_RUNS, _MOST_GPU_RUNS = 64, 256
-_CALLS_AS_FLOPS = 2e8
-"""The arithmetic that takes as long as one step's operator calls."""
+# The arithmetic that takes as long as one step's operator calls, in the fused loops and in autograd.
+_FUSED_CALLS, _AUTOGRAD_CALLS = 1.3e8, 3e8
+FUSED = ("srn", "gru", "lstm", "squashed_lstm", "on_lstm", "tree")
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,21 @@ class Cost:
     """Per step, forward and backward."""
     memory: int
     """Peak bytes, with the copies that checkpoints make."""
+    calls: float = _AUTOGRAD_CALLS
+    """The fixed cost of a cohort's step, as flops."""
 
     def step(self, runs: int) -> float:
         """The time of a cohort's step on a CPU, in arbitrary units."""
-        return _CALLS_AS_FLOPS + runs * self.flops
+        return self.calls + runs * self.flops
 
     def cohort_size(self, memory: int, gpu: bool) -> int:
         """How many such runs to stack in a worker that has so many bytes."""
         most = (
             _MOST_GPU_RUNS
             if gpu
-            else min(_MOST_CPU_RUNS, _ENOUGH_FLOPS / self.flops, _CACHE_BYTES / (4 * self.weights))
+            else min(
+                _MOST_CPU_RUNS, _ENOUGH_CALLS * self.calls / self.flops, _CACHE_BYTES / (4 * self.weights)
+            )
         )
         return max(1, int(min(most, memory / self.memory)))
 
@@ -65,4 +70,7 @@ def cost(architecture: Architecture, protocol: Protocol, hidden_size: int, train
         * width
         * (maps + architecture.slots * (architecture.attention == "content"))
     )
-    return Cost(weights, flops, 4 * (copies * weights + activations + 4 * train_size) + 2**22)
+    calls = (
+        _FUSED_CALLS if architecture.encoder in FUSED and architecture.decoder in FUSED else _AUTOGRAD_CALLS
+    )
+    return Cost(weights, flops, 4 * (copies * weights + activations + 4 * train_size) + 2**22, calls)
