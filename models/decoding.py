@@ -60,7 +60,7 @@ def predict(stack: Stack, data: Buckets, tick: Tick | None = None) -> np.ndarray
     The limit is `MAX_OUTPUT` words, or the longest target of that source length if that is more. Most outputs
     end near their target's length, so only the others are decoded again as far as the limit.
     """
-    longest = {length: batch.target.shape[2] for length, batch in data.batches.items()}
+    longest = {length: batch.target.shape[-1] for length, batch in data.batches.items()}
     output = np.full((stack.runs, data.count, max([MAX_OUTPUT, *longest.values()])), PAD, dtype=np.int16)
     for length, rows in data.rows.items():
         limit, unended = max(MAX_OUTPUT, longest[length]), np.arange(len(rows))

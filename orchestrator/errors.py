@@ -13,3 +13,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     known = list(known)
     close = get_close_matches(word, known, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
+
+
+class StoreError(RuntimeError):
+    """The store cannot be read or written. The message has the remedy. Commands exit with status 1."""

@@ -61,7 +61,7 @@ def _protocol(row: Row) -> Row:
     } | ({"withhold": "differing_auxiliaries"} if m21 else {})  # fmt: skip
 
 
-def _table_follows_protocol(row: Row) -> bool:
+def table_follows_protocol(row: Row) -> bool:
     for name, expected in _protocol(row).items():
         if name not in row or row[name] == expected:
             continue
@@ -76,7 +76,7 @@ def caveat(conditions: Conditions, runs: pl.DataFrame, swept: str = "") -> str |
     results = conditions.results
     if results.quick or ("quick" in runs.columns and runs["quick"].any()):
         return "quick runs"
-    follows = results.protocol or _table_follows_protocol
+    follows = results.protocol or table_follows_protocol
     if "steps" in runs.columns:
         runs = runs.sort("steps", descending=True, nulls_last=True)  # the run likeliest to have met max_steps
     for row in _distinct(conditions, runs, swept):

@@ -1,0 +1,56 @@
+"""What the driver asks of a place to train, and the simplest such place: this process."""
+
+import threading
+from collections.abc import Sequence
+from typing import Protocol
+
+from orchestrator.errors import InputError
+from orchestrator.execution.capacity import Capacity, cpu_capacity, local_memory
+from orchestrator.execution.jobs import Job
+from orchestrator.execution.options import Options
+
+NO_GPU = "--device cuda: there is no GPU that torch can use {}. Use --device cpu, or install a CUDA build of torch."
+
+
+class Backend(Protocol):
+    def start(self) -> None: ...
+
+    def capacity(self) -> Capacity: ...
+
+    def run(self, jobs: Sequence[Job], stop: threading.Event) -> None:
+        """Return when the jobs have ended, or soon after `stop` is set. The store says what became of them."""
+
+    def close(self) -> None: ...
+
+
+def local_gpus(options: Options) -> int:
+    if options.device == "cpu":
+        return 0
+    import torch
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if options.device == "cuda" and not count:
+        raise InputError(NO_GPU.format("here"))
+    return count
+
+
+class InProcess:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._gpu = False
+
+    def start(self) -> None:
+        self._gpu = local_gpus(self._options) > 0
+
+    def capacity(self) -> Capacity:
+        return Capacity(1, gpu=True) if self._gpu else cpu_capacity(1, local_memory())
+
+    def run(self, jobs: Sequence[Job], stop: threading.Event) -> None:
+        from orchestrator.execution.worker import Worker
+
+        for job in jobs:
+            if not stop.is_set():
+                Worker(job, stop.is_set).work()
+
+    def close(self) -> None:
+        pass

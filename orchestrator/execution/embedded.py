@@ -1,0 +1,56 @@
+"""A private Ray on this machine: it listens on loopback alone and contacts nothing outside."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from unittest.mock import patch
+
+from orchestrator.execution.backends import local_gpus
+from orchestrator.execution.capacity import Capacity, cpu_capacity, local_cores, local_memory
+from orchestrator.execution.options import Options
+from orchestrator.execution.tuning import TuneBackend, import_ray
+
+_OBJECT_STORE_BYTES = 100 * 2**20  # results go through the store, not through Ray
+
+
+class EmbeddedRay(TuneBackend):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._folder: str | None = None
+        self._gpus = 0
+
+    def start(self) -> None:
+        self._gpus = local_gpus(self.options)
+        # Read at import. It binds every listener to 127.0.0.1, and so keeps other nodes from joining.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        # A token of its own keeps this machine's other users out, and leaves no file in the home folder.
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        # Socket paths may have 107 bytes, of which Ray takes 64, so a long TMPDIR will not do.
+        self._folder = tempfile.mkdtemp(prefix="hs-", dir=None if len(tempfile.gettempdir()) < 25 else "/tmp")
+        ray = import_ray()
+        # Ray's API server asks the cloud metadata addresses where it is, even with the dashboard and usage
+        # statistics off. Tune does not need that server.
+        with patch("ray._private.node.Node.start_api_server"):
+            ray.init(
+                address="local",
+                num_cpus=local_cores(),
+                num_gpus=self._gpus,
+                include_dashboard=False,
+                log_to_driver=False,
+                configure_logging=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                _node_ip_address="127.0.0.1",
+                _temp_dir=self._folder,
+            )
+
+    def capacity(self) -> Capacity:
+        if not self._gpus:
+            return cpu_capacity(local_cores(), local_memory(), self.options.workers)
+        slots = min(self._gpus * int(1 / self.options.gpu_fraction), local_cores())
+        return Capacity(min(slots, self.options.workers or slots), gpu=True)
+
+    def close(self) -> None:
+        super().close()
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)

@@ -1,0 +1,38 @@
+"""How to train. Nothing here enters a run's id."""
+
+from dataclasses import dataclass
+
+from orchestrator.errors import InputError, suggest
+
+DEVICES = ("auto", "cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class Options:
+    ray: bool = True
+    address: str | None = None
+    """Of a running Ray cluster. Without it, Ray is embedded."""
+    cohort: int | None = None
+    """Pins the packing: cohorts of exactly so many runs, as far as they are compatible."""
+    workers: int | None = None
+    """The most cohorts at a time."""
+    device: str = "auto"
+    gpu_fraction: float = 1.0
+    weights: bool = True
+    checkpoint_seconds: float = 45.0
+    mlflow: bool = True
+
+    def __post_init__(self) -> None:
+        if self.device not in DEVICES:
+            raise InputError(f"--device {self.device}: not known. {suggest(self.device, DEVICES)}")
+        for flag, count in (("--cohort", self.cohort), ("--workers", self.workers)):
+            if count is not None and count < 1:
+                raise InputError(f"{flag} {count}: give a count from 1 up.")
+        if not 0.01 <= self.gpu_fraction <= 1:
+            raise InputError(f"--gpu-fraction {self.gpu_fraction}: give a share from 0.01 to 1.")
+        if not self.checkpoint_seconds > 0:
+            raise InputError(f"--checkpoint-seconds {self.checkpoint_seconds}: give a time above 0.")
+        if self.address and not self.ray:
+            raise InputError(
+                "--address names a Ray cluster, and --no-ray rules Ray out. Drop one of the two."
+            )

@@ -1,0 +1,112 @@
+"""Shows how far a sweep is, as read from the store: a live bar on a terminal, plain lines elsewhere."""
+
+import threading
+import time
+from collections.abc import Sequence
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from orchestrator.console import console, duration, say
+from orchestrator.errors import StoreError
+from orchestrator.execution.packing import run_cost
+from orchestrator.spec.runs import Run
+from orchestrator.store.results import Entry
+from orchestrator.store.store import Store
+
+_LINE_SECONDS = 30.0
+
+
+class Monitor(threading.Thread):
+    def __init__(
+        self, store: Store, title: str, runs: Sequence[Run], reused: int, before: dict[str, Entry]
+    ) -> None:
+        """`runs` are to be trained. `before` is the index from before that, whose failures are not ours."""
+        super().__init__(daemon=True)
+        self._store, self._title, self._reused, self._before = (
+            Store(store.files.location),
+            title,
+            reused,
+            before,
+        )
+        self._runs = {run.id: (run.expected_steps, run_cost(run).step(4)) for run in runs}
+        self._total = sum(steps * each for steps, each in self._runs.values())
+        self._over, self._told = threading.Event(), set[str]()
+        self._origins: dict[str, int] = {}
+        self._first_work: float | None = None
+
+    def _look(self) -> tuple[int, float, str]:
+        """The runs that have ended, the share of the work that is done, and a line of text."""
+        leases = self._store.leases.live()
+        index = self._store.results.index(self._runs)
+        ended = {
+            run: entry.status
+            for run, entry in index.items()
+            if entry != self._before.get(run) and entry.status != "cut off"
+        }
+        steps = {
+            run: step
+            for lease in leases
+            for run, step in lease.steps.items()
+            if run in self._runs and run not in ended
+        }
+        for note in {note for lease in leases for note in lease.notes} - self._told:
+            self._told.add(note)
+            say(note)
+        # A run past its expected length is taken to be nearly done.
+        reached = self._origins | {
+            run: min(step, 0.95 * self._runs[run][0]) for run, step in steps.items() if step
+        }
+        reached |= {run: self._runs[run][0] for run in ended}
+        done = sum(step * self._runs[run][1] for run, step in reached.items())
+        gained = done - sum(step * self._runs[run][1] for run, step in self._origins.items())
+        if (steps or ended) and self._first_work is None:
+            self._first_work = time.monotonic()
+        text = f"{self._reused + len(ended):,} of {self._reused + len(self._runs):,} runs done"
+        if failed := sum(status == "failed" for status in ended.values()):
+            text += f" ({failed:,} failed)"
+        if steps:
+            text += f", {len(steps):,} training (up to step {max(steps.values()):,})"
+        if (
+            self._first_work
+            and gained > 0
+            and done < self._total
+            and (spent := time.monotonic() - self._first_work) > 3
+        ):
+            text += f", about {duration(spent * (self._total - done) / gained)} left"
+        return len(ended), done / self._total, text
+
+    def run(self) -> None:
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(20),
+            TextColumn("{task.fields[text]}"),
+        )
+        live = console().is_terminal
+        with Progress(
+            *columns, console=console(), transient=True, disable=not live, refresh_per_second=2
+        ) as bar:
+            task = bar.add_task(self._title, total=1, text="starting")
+            pause, last_line, last_count = 0.0, time.monotonic(), 0
+            while not self._over.wait(pause):
+                began = time.monotonic()
+                try:
+                    if not pause:
+                        saved = self._store.checkpoints.latest()
+                        self._origins = {
+                            run: min(c.step, int(0.95 * self._runs[run][0]))
+                            for run, c in saved.items()
+                            if run in self._runs
+                        }
+                    count, share, text = self._look()
+                except StoreError:  # training reports it
+                    pause = 5.0
+                    continue
+                bar.update(task, completed=share, text=text)
+                if not live and began - last_line > (_LINE_SECONDS if count == last_count else 5):
+                    say(f"{self._title}: {text}")
+                    last_line, last_count = began, count
+                pause = max(1.0, 30 * (time.monotonic() - began))  # a large store is listed less often
+
+    def close(self) -> None:
+        self._over.set()
+        self.join()

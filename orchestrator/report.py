@@ -1,0 +1,86 @@
+"""The `report` command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator import command as flags
+from orchestrator.console import result
+from orchestrator.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.analysis.results import Results
+
+
+def report(
+    name: flags.SweepName = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", help="The folder to write. [default: reports/NAME]")
+    ] = None,
+    overrides: flags.Set = None,
+    where: flags.Where = None,
+    seeds: flags.Seeds = None,
+    quick: flags.Quick = False,
+    table: Annotated[
+        Path | None, typer.Option("--table", help="A CSV or Parquet table of runs, in place of a sweep.")
+    ] = None,
+    by: Annotated[
+        str, typer.Option("--by", metavar="COLUMN,COLUMN", help="The table's condition columns.")
+    ] = "",
+    rescore: Annotated[
+        bool, typer.Option("--rescore", help="Recompute the metrics from the stored predictions.")
+    ] = False,
+    no_figures: Annotated[
+        bool, typer.Option("--no-figures", help="Skip the PNG, SVG and PDF files.")
+    ] = False,
+    no_mlflow: flags.NoMlflow = False,
+    store: flags.StoreFlag = flags.DEFAULT_STORE,
+    as_json: flags.Json = False,
+) -> None:
+    """Write a sweep's tables, statistics, figures and page."""
+    if bool(name) == bool(table):
+        raise InputError("Name a sweep, or give --table FILE --by COLUMN,COLUMN; one of the two.")
+    if table:
+        from orchestrator.analysis.table import read_table
+
+        if overrides or where or seeds or quick or rescore:
+            raise InputError(
+                "--set, --where, --seeds, --quick and --rescore apply to a sweep, not to --table. Drop them."
+            )
+        out = out or Path("reports") / table.stem
+        if table.resolve().parent == out.resolve() and table.stem in ("runs", "summary"):
+            raise InputError(f"--out {out}: the report would overwrite {table}. Choose another folder.")
+        results = read_table(table, [column.strip() for column in by.split(",") if column.strip()])
+        return _write(results, out, not no_figures, as_json)
+    if by:
+        raise InputError("--by goes with --table. A sweep's conditions come from its file.")
+    assert name
+    plan = flags.plan_from_flags(name, overrides, where, seeds, quick)
+    from orchestrator.analysis.summary import console_summary
+    from orchestrator.loading import Loader
+    from orchestrator.store.store import Store
+    from orchestrator.tracking.background import BackgroundMirror
+
+    opened = Store(store).require()
+    results = Loader(opened, plan, rescore).results()
+    out = out or Path("reports") / (f"{plan.name}-quick" if quick else plan.name)
+    _write(results, out, not no_figures, as_json)
+    if not no_mlflow:
+        mirror = BackgroundMirror(opened)
+        mirror.attach(plan, console_summary(results)[0], out)
+        mirror.follow(plan)
+        mirror.close()
+
+
+def _write(results: "Results", out: Path, figures: bool, as_json: bool) -> None:
+    from orchestrator.analysis.report import write_report
+
+    with flags.writing(out):
+        page = write_report(results, out, figures).resolve()
+    files = sorted(str(path) for path in page.parent.rglob("*") if path.is_file())
+    result(f"Report: {page}", {"report": str(page), "runs": len(results.runs), "files": files}, as_json)
+
+
+if __name__ == "__main__":
+    flags.run(report)

@@ -1,0 +1,1 @@
+"""From a sweep file to a list of runs, each with its settings and id."""

@@ -1,0 +1,26 @@
+"""The `--quick` form of a sweep: every architecture and dataset, at a size that only shows that it runs."""
+
+from typing import Any
+
+from orchestrator.spec.runs import with_defaults
+from orchestrator.spec.settings import Settings
+
+SEEDS = 2
+_MOST = {
+    "train_size": 1000, "dev_size": 50, "test_size": 100, "gen_size": 200, "shots": 100,
+    "max_steps": 60, "min_steps": 60, "eval_every": 30, "warmup_steps": 10, "batch_size": 16,
+}  # fmt: skip
+
+
+def thin(values: list[Any]) -> list[Any]:
+    """The ends and the middle of a numeric grid."""
+    return values if len(values) <= 3 else [values[0], values[len(values) // 2], values[-1]]
+
+
+def shrink(given: Settings) -> Settings:
+    full = with_defaults(given)
+    small = {name: most if full[name] is None else min(full[name], most) for name, most in _MOST.items()}
+    # The square root keeps different sizes different, and all of them small.
+    multiple = full["heads"] if full["cell"] == "transformer" else 1
+    hidden = min(full["hidden_size"], -(-round(2 * full["hidden_size"] ** 0.5) // multiple) * multiple)
+    return given | small | {"hidden_size": hidden}

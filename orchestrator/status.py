@@ -1,0 +1,79 @@
+"""The `status` command."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from orchestrator import command as flags
+from orchestrator.console import count, result
+
+if TYPE_CHECKING:
+    from orchestrator.store.store import Store
+
+STATES = ("finished", "diverged", "running", "failed", "missing")
+
+
+def status(
+    name: flags.SweepName = None,
+    overrides: flags.Set = None,
+    where: flags.Where = None,
+    seeds: flags.Seeds = None,
+    quick: flags.Quick = False,
+    tracebacks: Annotated[bool, typer.Option("--tracebacks", help="Show each failure in full.")] = False,
+    store: flags.StoreFlag = flags.DEFAULT_STORE,
+    as_json: flags.Json = False,
+) -> None:
+    """Count the finished, running, failed and missing runs of a sweep, or of the whole store."""
+    from orchestrator.store.store import Store
+
+    plan = flags.plan_from_flags(name, overrides, where, seeds, quick) if name else None
+    opened = Store(store) if plan else Store(store).require()
+    found = _survey(opened, {plan.title: {run.id for run in plan.runs}} if plan else opened.sweeps())
+    width = max(map(len, ["sweep", *found["sweeps"]]))
+    lines = [f"{'sweep':<{width}}" + "".join(f"{state:>10}" for state in ("planned", *STATES))]
+    lines += [
+        f"{title:<{width}}" + "".join(f"{n:>10,}" for n in row.values())
+        for title, row in found["sweeps"].items()
+    ]
+    lines += [
+        f"Running: {run['run_id']} at step {run['step']:,} on {run['host']}"
+        for run in found["running_runs"][:20]
+    ]
+    if found["checkpointed"]:
+        lines.append(f"{count(found['checkpointed'], 'missing run')} will continue from a checkpoint.")
+    lines += [
+        f"Failed: {run['run_id']}: {run['traceback' if tracebacks else 'error']}" for run in found["failures"]
+    ]
+    lines += [f"Cut off, and so counted as missing: {path}" for path in found["cut_off"]]
+    result("\n".join(lines), found, as_json)
+
+
+def _survey(store: "Store", sweeps: dict[str, set[str]]) -> dict[str, Any]:
+    ids = set().union(*sweeps.values())
+    running = {run: (step, lease.host) for lease in store.leases.live() for run, step in lease.steps.items()}
+    index, states = store.results.index(ids), {}
+    for run in sorted(ids):
+        stored = index[run].status if run in index else "missing"
+        unfinished = "running" if run in running else "failed" if stored == "failed" else "missing"
+        states[run] = stored if stored in ("finished", "diverged") else unfinished
+
+    def tally(runs: set[str]) -> dict[str, int]:
+        own = [states[run] for run in runs]
+        return {"planned": len(own)} | {state: own.count(state) for state in STATES}
+
+    failures = store.results.records(run for run in ids if states[run] == "failed").values()
+    return tally(ids) | {
+        "sweeps": {title: tally(runs) for title, runs in sweeps.items()},
+        "running_runs": [
+            {"run_id": run, "step": running[run][0], "host": running[run][1]}
+            for run in states
+            if states[run] == "running"
+        ],
+        "checkpointed": sum(states.get(run) == "missing" for run in store.checkpoints.latest()),
+        "failures": [{key: record[key] for key in ("run_id", "error", "traceback")} for record in failures],
+        "cut_off": [store.files.show(entry.path) for entry in index.values() if entry.status == "cut off"],
+    }
+
+
+if __name__ == "__main__":
+    flags.run(status)

@@ -1,0 +1,146 @@
+"""Immutable files on a disk or in object storage.
+
+Nothing is renamed or appended to. A *sealed* file has its length in its name, so that a listing alone tells a
+whole file from one that was cut off.
+"""
+
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow
+from pyarrow import fs
+
+from orchestrator.errors import InputError, StoreError
+
+A, B = TypeVar("A"), TypeVar("B")
+
+
+def stamp() -> str:
+    """A unique name that sorts by time."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(3)}"
+
+
+def age(name: str) -> float:
+    """Seconds since a `stamp` was made."""
+    return time.time() - int(name[:14], 16) / 1e6
+
+
+@dataclass(frozen=True, slots=True)
+class Sealed:
+    path: str
+    parts: tuple[str, ...]
+    """The name's fields before its length and extension."""
+    whole: bool
+
+
+class Files:
+    def __init__(self, location: str | Path) -> None:
+        location = str(location).removeprefix("file://")
+        self.folder: Path | None = None
+        if "://" not in location:
+            self.folder = Path(location).expanduser().resolve()
+            self._system, self._root = fs.LocalFileSystem(), self.folder.as_posix()
+            if self.folder.is_file():
+                raise InputError(f"--store {location}: this is a file. Name a folder.")
+        elif location.startswith(("s3://", "gs://", "gcs://")):
+            try:
+                self._system, root = fs.FileSystem.from_uri(location)
+            except (OSError, pyarrow.ArrowException) as error:
+                raise InputError(
+                    f"--store {location}: cannot be opened ({error}). Check the URI and your credentials."
+                ) from None
+            self._root = root.rstrip("/")
+        else:
+            raise InputError(f"--store {location}: name a folder, or an s3:// or gs:// URI.")
+        self.location = str(self.folder or location)
+
+    def show(self, path: str) -> str:
+        return f"{self.location.split('?')[0].rstrip('/')}/{path}"
+
+    @contextmanager
+    def _explained(self, action: str, path: str) -> Iterator[str]:
+        try:
+            yield f"{self._root}/{path}".rstrip("/")
+        except FileNotFoundError:
+            if action == "read":
+                raise
+            raise StoreError(f"Cannot {action} {self.show(path)}: its folder or bucket is gone.") from None
+        except OSError as error:
+            full = any(words in str(error) for words in ("No space left", "quota exceeded", "File too large"))
+            remedy = "Free some space" if full else "Check the store's permissions and connection"
+            raise StoreError(
+                f"Cannot {action} {self.show(path)}: {'the disk is full' if full else error}. {remedy} and run the "
+                "command again; finished runs are safe."
+            ) from None
+
+    def read(self, path: str) -> bytes:
+        """Raises FileNotFoundError if there is no such file."""
+        with (
+            self._explained("read", path) as full,
+            self._system.open_input_stream(full, compression=None) as file,
+        ):
+            return file.read()
+
+    def exists(self, path: str) -> bool:
+        with self._explained("look for", path) as full:
+            return self._system.get_file_info(full).type != fs.FileType.NotFound
+
+    def write(self, path: str, data: bytes, durable: bool = True) -> None:
+        with self._explained("write", path) as full:
+            if self.folder:
+                self._system.create_dir(full.rpartition("/")[0])
+            try:
+                with self._system.open_output_stream(full, compression=None) as file:
+                    file.write(data)
+                if (
+                    self.folder and durable
+                ):  # on disk before any marker that names it, even if the power fails
+                    with open(full, "rb+") as written:
+                        os.fsync(written.fileno())
+            except OSError:
+                self.delete(path)
+                raise
+
+    def seal(self, stem: str, extension: str, data: bytes, durable: bool = True) -> str:
+        path = f"{stem}.{len(data)}.{extension}"
+        self.write(path, data, durable)
+        return path
+
+    def _list(self, folder: str, recursive: bool) -> list[fs.FileInfo]:
+        with self._explained("list", folder) as full:
+            return self._system.get_file_info(
+                fs.FileSelector(full, allow_not_found=True, recursive=recursive)
+            )
+
+    def names(self, folder: str) -> list[str]:
+        return sorted(info.base_name for info in self._list(folder, recursive=False))
+
+    def sealed(self, folder: str) -> list[Sealed]:
+        """The sealed files below a folder, in order of their names. Other files are ignored."""
+        found = []
+        for info in self._list(folder, recursive=True):
+            parts = info.base_name.split(".")
+            if info.is_file and len(parts) > 2 and parts[0] and parts[-2].isdigit():
+                found.append(
+                    Sealed(info.path[len(self._root) + 1 :], tuple(parts[:-2]), int(parts[-2]) == info.size)
+                )
+        return sorted(found, key=lambda file: file.parts)
+
+    def delete(self, path: str, folder: bool = False) -> None:
+        """Best effort: what is left behind only takes space."""
+        with suppress(OSError):
+            (self._system.delete_dir if folder else self._system.delete_file)(f"{self._root}/{path}")
+
+    def each(self, work: Callable[[A], B], items: Iterable[A]) -> list[B]:
+        """Map over files, many at a time where each request waits on a network."""
+        if self.folder:
+            return [work(item) for item in items]
+        with ThreadPoolExecutor(32) as pool:
+            return list(pool.map(work, items))

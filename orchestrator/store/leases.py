@@ -1,0 +1,105 @@
+"""Claims on work in progress. They carry its progress too, and a stop request travels the other way.
+
+Leases are best effort. If two workers do train one run, both commit, and every reader picks the same one.
+"""
+
+import json
+import os
+import socket
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from orchestrator.store.files import Files, stamp
+
+LIFETIME = 90.0
+
+
+@cache
+def _machine() -> str:
+    """Equal for two processes only if each can look up the other by its id."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/pid")
+    return socket.gethostname()
+
+
+@dataclass(frozen=True)
+class Lease:
+    session: str
+    """The command that it works for."""
+    steps: dict[str, int]
+    """The runs that it claims, and how far each is."""
+    name: str = field(default_factory=stamp)
+    notes: list[str] = field(default_factory=list)
+    host: str = field(default_factory=socket.gethostname)
+    machine: str = field(default_factory=_machine)
+    pid: int = field(default_factory=os.getpid)
+    expires: float = 0.0
+
+    @property
+    def alive(self) -> bool:
+        if time.time() > self.expires:
+            return False
+        try:
+            return self.machine != _machine() or psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+
+class Leases:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._written: dict[str, str] = {}
+
+    def renew(self, lease: Lease) -> None:
+        data = json.dumps(asdict(replace(lease, expires=time.time() + LIFETIME))).encode()
+        path = self._files.seal(f"leases/{lease.name}.{stamp()}", "json", data, durable=False)
+        self.release(lease)
+        self._written[lease.name] = path
+
+    def release(self, lease: Lease) -> None:
+        if path := self._written.pop(lease.name, None):
+            self._files.delete(path)
+
+    def live(self) -> list[Lease]:
+        """Oldest first. Dead ones are deleted on the way."""
+        leases: dict[str, Lease] = {}
+        for _ in range(3):  # a lease that is renewed between listing and reading has a new file
+            renewed = False
+            for file in self._files.sealed("leases"):
+                try:
+                    lease = Lease(**json.loads(self._files.read(file.path)))
+                except FileNotFoundError:
+                    renewed = True
+                except (ValueError, TypeError):  # being written
+                    continue
+                else:
+                    if lease.alive:
+                        leases[lease.name] = lease
+                    else:
+                        self._files.delete(file.path)
+            if not renewed:
+                break
+        return sorted(leases.values(), key=lambda lease: lease.name)
+
+    def held_by_others(self, session: str, before: str = "~") -> set[str]:
+        """The runs that other commands have claimed, in leases older than the one named `before`."""
+        return {
+            run
+            for lease in self.live()
+            if lease.session != session and lease.name < before
+            for run in lease.steps
+        }
+
+    def request_stop(self, session: str) -> None:
+        self._files.write(f"signals/{session}.stop", b"", durable=False)
+
+    def stop_requested(self, session: str) -> bool:
+        return self._files.exists(f"signals/{session}.stop")
+
+    def clear_stop(self, session: str) -> None:
+        self._files.delete(f"signals/{session}.stop")

@@ -1,0 +1,94 @@
+"""Ended runs: their files, and the record written last that commits them."""
+
+import json
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from orchestrator.errors import StoreError
+from orchestrator.store.files import Files, Sealed, stamp
+
+Record = dict[str, Any]
+COMPLETE = ("finished", "diverged")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """What a record's name says, without reading it."""
+
+    status: str
+    path: str
+
+
+def _choose(files: Iterable[Sealed]) -> dict[str, Entry]:
+    """For each run its first complete attempt, or else its last failure, or else a cut-off record."""
+    chosen: dict[str, Entry] = {}
+    for file in files:
+        if len(file.parts) != 3:
+            continue
+        run_id, _, status = file.parts
+        earlier = chosen.get(run_id)
+        if not earlier or (file.whole and earlier.status not in COMPLETE):
+            chosen[run_id] = Entry(status if file.whole else "cut off", file.path)
+    return chosen
+
+
+class Results:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def index(self, run_ids: Iterable[str] | None = None) -> dict[str, Entry]:
+        """The entries of these runs, or of all."""
+        if run_ids is None:
+            return _choose(self._files.sealed("records"))
+        wanted = set(run_ids)
+        shards = sorted({f"records/{run_id[:2]}" for run_id in wanted})
+        listings = self._files.each(self._files.sealed, shards if len(shards) <= 128 else ["records"])
+        return _choose(file for listing in listings for file in listing if file.parts[0] in wanted)
+
+    def complete(self, run_ids: Iterable[str]) -> set[str]:
+        return {run_id for run_id, entry in self.index(run_ids).items() if entry.status in COMPLETE}
+
+    def commit(self, record: Record, contents: dict[str, bytes]) -> None:
+        run_id = record["run_id"]
+        folder = f"runs/{run_id[:2]}/{run_id}/{stamp()}"
+        try:
+            for name, data in contents.items():
+                self._files.write(f"{folder}/{name}", data)
+        except StoreError:
+            self._files.delete(folder, folder=True)
+            raise
+        checks = {name: [len(data), zlib.crc32(data)] for name, data in contents.items()}
+        text = json.dumps(record | {"folder": folder, "files": checks}, allow_nan=False)
+        self._files.seal(f"records/{run_id[:2]}/{run_id}.{stamp()}.{record['status']}", "json", text.encode())
+
+    def record(self, entry: Entry) -> Record:
+        try:
+            return json.loads(self._files.read(entry.path)) | {"path": entry.path}
+        except (ValueError, FileNotFoundError):
+            raise StoreError(
+                f"{self._files.show(entry.path)} is damaged. Delete it, and the next sweep trains that run again."
+            ) from None
+
+    def records(self, run_ids: Iterable[str] | None = None) -> dict[str, Record]:
+        entries = {
+            run_id: entry for run_id, entry in self.index(run_ids).items() if entry.status != "cut off"
+        }
+        return dict(zip(entries, self._files.each(self.record, entries.values()), strict=True))
+
+    def content(self, record: Record, name: str) -> bytes | None:
+        """One of a run's files, or None if it was stored without."""
+        if name not in record["files"]:
+            return None
+        path = f"{record['folder']}/{name}"
+        try:
+            data = self._files.read(path)
+        except FileNotFoundError:
+            data = b""
+        if [len(data), zlib.crc32(data)] != record["files"][name]:
+            raise StoreError(
+                f"{self._files.show(path)} is missing, cut off or changed. Restore it, or delete "
+                f"{self._files.show(record['path'])} and the next sweep trains that run again."
+            )
+        return data

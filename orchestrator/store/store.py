@@ -1,0 +1,91 @@
+"""Opens a store, and keeps its datasets and its list of sweeps."""
+
+import json
+import os
+from pathlib import Path
+
+import grammar
+from orchestrator.errors import InputError
+from orchestrator.spec.runs import digest
+from orchestrator.store.checkpoints import Checkpoints
+from orchestrator.store.files import Files, stamp
+from orchestrator.store.leases import Leases
+from orchestrator.store.results import Results
+
+FORMAT = 1
+_MARK = "hiersweep-format-"
+
+
+class Store:
+    """Opening one writes nothing."""
+
+    def __init__(self, location: str | Path) -> None:
+        self.files = Files(location)
+        self.results, self.checkpoints, self.leases = (
+            Results(self.files),
+            Checkpoints(self.files),
+            Leases(self.files),
+        )
+        formats = [name.removeprefix(_MARK) for name in self.files.names("") if name.startswith(_MARK)]
+        self.exists = bool(formats)
+        if unknown := [version for version in formats if version != str(FORMAT)]:
+            raise InputError(
+                f"{self.files.show('')} has store format {unknown[0]}, and this release reads {FORMAT}. Upgrade hiersweep."
+            )
+        self._dataset: tuple[str, grammar.Dataset] | None = None
+
+    def create(self) -> None:
+        if not self.exists:
+            self.files.write(f"{_MARK}{FORMAT}", b"")
+            self.exists = True
+
+    def require(self) -> "Store":
+        if not self.exists:
+            raise InputError(
+                f"There is no store at {self.files.show('')}. Run a sweep first, or name one with --store."
+            )
+        return self
+
+    @property
+    def mirrors(self) -> Path:
+        """The local folder for the databases that mirror this store."""
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        return self.files.folder or cache / "hiersweep" / digest(self.files.show(""))
+
+    def dataset(self, key: str, config: grammar.DataConfig) -> grammar.Dataset:
+        """The stored dataset, built now if there is none."""
+        if not self._dataset or self._dataset[0] != key:
+            self._dataset = key, self._read_dataset(key) or self._build_dataset(key, config)
+        return self._dataset[1]
+
+    def _read_dataset(self, key: str) -> grammar.Dataset | None:
+        for file in self.files.sealed(f"datasets/{key}"):
+            try:
+                if file.whole:
+                    return grammar.Dataset.from_bytes(self.files.read(file.path))
+            except grammar.DataError:  # damaged, and it can be built again
+                continue
+        return None
+
+    def _build_dataset(self, key: str, config: grammar.DataConfig) -> grammar.Dataset:
+        dataset = grammar.build_dataset(config)
+        if not any(file.whole for file in self.files.sealed(f"datasets/{key}")) or not self._read_dataset(
+            key
+        ):
+            self.files.seal(f"datasets/{key}/{stamp()}", "npz", dataset.to_bytes())
+        return dataset
+
+    def note_sweep(self, title: str, run_ids: list[str]) -> None:
+        """Remember which runs a sweep asked for, so that `status` can tell what it lacks."""
+        content = {"title": title, "runs": run_ids}
+        key = digest(content)
+        if not any(file.whole and file.parts[0] == key for file in self.files.sealed("sweeps")):
+            self.files.seal(f"sweeps/{key}.{stamp()}", "json", json.dumps(content).encode())
+
+    def sweeps(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for file in self.files.sealed("sweeps"):
+            if file.whole:
+                content = json.loads(self.files.read(file.path))
+                found.setdefault(content["title"], set()).update(content["runs"])
+        return dict(sorted(found.items()))

@@ -1,0 +1,31 @@
+"""The Parquet tables of a run."""
+
+import io
+from typing import Any
+
+import pyarrow
+from pyarrow import parquet
+
+CURVE, PREDICTIONS, WEIGHTS = "curve.parquet", "predictions.parquet", "weights.safetensors"
+SCHEMAS = {
+    CURVE: pyarrow.schema(
+        [("step", pyarrow.int64())]
+        + [(name, pyarrow.float64()) for name in ("train_loss", "dev_exact", "gen_hierarchical", "time")]
+    ),
+    PREDICTIONS: pyarrow.schema(
+        [(name, pyarrow.string()) for name in ("split", "source", "target", "prediction")]
+        + [("log_odds", pyarrow.float32())]
+    ),
+}
+
+
+def encode(name: str, columns: dict[str, list[Any]]) -> bytes:
+    buffer = io.BytesIO()
+    parquet.write_table(pyarrow.table(columns, SCHEMAS[name]), buffer, compression="zstd")
+    return buffer.getvalue()
+
+
+def decode(name: str, data: bytes | None) -> pyarrow.Table:
+    if data is None:
+        return SCHEMAS[name].empty_table()
+    return parquet.ParquetFile(pyarrow.BufferReader(data)).read(use_threads=False)

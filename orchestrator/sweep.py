@@ -1,0 +1,118 @@
+"""The `sweep` command."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator import command as flags
+from orchestrator.console import count, result, say
+from orchestrator.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.execution.options import Options
+    from orchestrator.spec.plans import Plan
+    from orchestrator.store.store import Store
+
+
+def sweep(
+    name: flags.SweepName = None,
+    overrides: flags.Set = None,
+    where: flags.Where = None,
+    seeds: flags.Seeds = None,
+    quick: flags.Quick = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count the runs, and estimate time and disk space.")
+    ] = False,
+    show_list: Annotated[bool, typer.Option("--list", help="Show the bundled sweeps.")] = False,
+    store: flags.StoreFlag = flags.DEFAULT_STORE,
+    no_ray: flags.NoRay = False,
+    address: flags.Address = None,
+    cohort: flags.Cohort = None,
+    workers: flags.Workers = None,
+    device: flags.Device = "auto",
+    gpu_fraction: flags.GpuFraction = 1.0,
+    no_weights: flags.NoWeights = False,
+    no_mlflow: flags.NoMlflow = False,
+    checkpoint_seconds: flags.CheckpointSeconds = 45.0,
+    as_json: flags.Json = False,
+) -> None:
+    """Train the runs of a sweep that the store lacks, and print its summary."""
+    from orchestrator.execution.options import Options
+
+    if show_list:
+        return _list(as_json)
+    if not name:
+        raise InputError("Name a sweep, or a sweep file. `hiersweep sweep --list` shows the bundled ones.")
+    options = Options(
+        not no_ray,
+        address,
+        cohort,
+        workers,
+        device,
+        gpu_fraction,
+        not no_weights,
+        checkpoint_seconds,
+        not no_mlflow,
+    )
+    plan = flags.plan_from_flags(name, overrides, where, seeds, quick)
+    from orchestrator.store.store import Store
+
+    (_dry_run if dry_run else _train)(plan, Store(store), options, as_json)
+
+
+def _list(as_json: bool) -> None:
+    from orchestrator.spec.documents import bundled
+    from orchestrator.spec.plans import make_plan
+    from orchestrator.spec.sweeps import load_sweep
+
+    plans = [make_plan(load_sweep(name)) for name in bundled()]
+    rows = [{"name": plan.name, "runs": len(plan.runs), "description": plan.description} for plan in plans]
+    result(
+        "\n".join("{name:<22}{runs:>6,} runs  {description}".format(**row) for row in rows),
+        {"sweeps": rows},
+        as_json,
+    )
+
+
+def _dry_run(plan: "Plan", store: "Store", options: "Options", as_json: bool) -> None:
+    from orchestrator.execution.estimates import estimate
+
+    complete = store.results.complete(run.id for run in plan.runs)
+    missing = [run for run in plan.runs if run.id not in complete]
+    text, figures = estimate(missing, options, store.checkpoints.latest())
+    head = f"{plan.title}: {count(len(plan.runs), 'run')}, {len(complete):,} in the store, {len(missing):,} to train"
+    runs = [{"run_id": run.id, **run.settings} for run in plan.runs] if as_json else []
+    data = {"planned": len(plan.runs), "reused": len(complete), "estimate": figures, "runs": runs}
+    result(f"{head}\n{text}" if missing else head, data, as_json)
+
+
+def _train(plan: "Plan", store: "Store", options: "Options", as_json: bool) -> None:
+    from orchestrator.execution.driver import Driver
+
+    with Driver(store, options) as driver:
+        outcome = driver.train(plan)
+        if outcome.interrupted:
+            say("Stopped. The same command continues from the checkpoints.")
+            if as_json:
+                result("", asdict(outcome), as_json)
+            raise typer.Exit(flags.INTERRUPTED)
+        from orchestrator.analysis.summary import console_summary
+        from orchestrator.loading import Loader
+
+        loader = Loader(store, plan)
+        text, summary = console_summary(loader.results())
+        say(f"Trained {outcome.trained:,}, reused {outcome.reused:,}, failed {outcome.failed:,}.")
+        result(text, asdict(outcome) | {"summary": summary}, as_json)
+        if driver.mirror:
+            driver.mirror.attach(plan, text)
+    if outcome.failed:
+        first = next(record for record in loader.records.values() if record["status"] == "failed")
+        say(
+            f"Run {first['run_id']} failed: {first['error']}\n`hiersweep status` shows each cause; the same command tries again."
+        )
+        raise typer.Exit(flags.FAILED)
+
+
+if __name__ == "__main__":
+    flags.run(sweep)

@@ -1,0 +1,81 @@
+"""Keeps the mirror up to date beside training, which never waits for it."""
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from orchestrator.console import say
+from orchestrator.spec.plans import Plan
+from orchestrator.store.store import Store
+from orchestrator.tracking.mirror import Mirror
+
+_PAUSE_SECONDS, _PAUSE_WHEN_DOWN = 3.0, 30.0
+
+
+class BackgroundMirror:
+    def __init__(self, store: Store, stop: threading.Event | None = None) -> None:
+        self._mirror, self._stop = Mirror(store), stop or threading.Event()
+        self._plans: dict[str, Plan] = {}
+        self._attachments: list[tuple[Plan, str, Path | None]] = []
+        self._closing, self._abandoned = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._loop, daemon=True)
+        self._down = False
+
+    def follow(self, plan: Plan) -> None:
+        """Mirror these runs too. Plans of one title share an experiment."""
+        earlier = self._plans[plan.title].runs if plan.title in self._plans else []
+        runs = list({run.id: run for run in (*earlier, *plan.runs)}.values())
+        self._plans = self._plans | {plan.title: Plan(**vars(plan) | {"runs": runs})}
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def attach(self, plan: Plan, summary: str, report: Path | None = None) -> None:
+        """Done at `close`."""
+        self._attachments.append((plan, summary, report))
+
+    def _stopped(self) -> bool:
+        return self._stop.is_set() or self._abandoned.is_set()
+
+    def _attempt(self, work: Callable[[], object]) -> object:
+        try:
+            done = work()
+        except Exception as error:  # whatever is wrong with MLflow, training goes on
+            if not self._down:
+                cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+                say(
+                    f"MLflow is not being updated ({cause}). The store has everything, and MLflow catches up later."
+                )
+            self._down = True
+            return None
+        self._down = False
+        return done
+
+    def _loop(self) -> None:
+        while not self._stopped():
+            last, began = self._closing.is_set(), time.monotonic()
+            done = self._attempt(
+                lambda: all([self._mirror.sync(plan, self._stopped) for plan in self._plans.values()])
+            )
+            if last and (done or self._down):
+                break
+            if done or self._down:
+                self._closing.wait(
+                    _PAUSE_WHEN_DOWN if self._down else max(_PAUSE_SECONDS, 3 * (time.monotonic() - began))
+                )
+        if not self._down and not self._stopped():
+            self._attempt(lambda: [self._mirror.attach(*attachment) for attachment in self._attachments])  # type: ignore[func-returns-value]
+
+    def close(self, wait: bool = True) -> None:
+        """Let it catch up, unless the command was stopped."""
+        if not wait:
+            self._abandoned.set()
+        self._closing.set()
+        began, told = time.monotonic(), False
+        while self._thread.is_alive() and not self._stopped():
+            self._thread.join(0.2)
+            if not told and time.monotonic() - began > 10:
+                say("Updating MLflow. Ctrl-C leaves the rest to the next command.")
+                told = True
+        if self._thread.is_alive():
+            self._thread.join(2)

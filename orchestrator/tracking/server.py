@@ -1,0 +1,71 @@
+"""The MLflow UI, on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import webbrowser
+from contextlib import suppress
+
+import psutil
+
+from orchestrator.console import say
+from orchestrator.errors import InputError
+from orchestrator.execution.signals import INTERRUPTED, Interrupts
+from orchestrator.store.store import Store
+from orchestrator.tracking.connection import ENVIRONMENT, own_server, tracking_uri
+
+_PAGE = "/#/experiments?workflowType=machine_learning"  # or the UI opens in its GenAI mode
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _announce(address: str, browser: bool) -> None:
+    print(f"MLflow: {address}{_PAGE}", flush=True)
+    if browser and (
+        sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    ):
+        webbrowser.open(address + _PAGE)
+
+
+def serve(store: Store, port: int, browser: bool) -> int:
+    """Returns the command's exit status."""
+    uri = tracking_uri(store)
+    if uri.startswith(("http://", "https://")):
+        _announce(uri.rstrip("/"), browser)
+        return 0
+    if not own_server() and not (store.require().mirrors / "mlflow.db").exists():
+        raise InputError(
+            f"{store.mirrors} has no MLflow database. `hiersweep report SWEEP` or `sweep SWEEP` builds it from the store."
+        )
+    if _listening(port):
+        raise InputError(f"--port {port}: something already listens there. Choose another port.")
+    # One worker and no job runner: a fifth of the default's start-up time and memory.
+    environment = ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | dict(os.environ)
+    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri, "--no-serve-artifacts"]
+    command += ["--default-artifact-root", (store.mirrors / "mlflow-artifacts").as_uri()]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    interrupts, announced = Interrupts(), False
+    interrupts.catch()
+    say("Starting MLflow. Ctrl-C ends it.")
+    with tempfile.TemporaryFile("w+") as log:
+        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        while server.poll() is None and not interrupts.stop.wait(0.2):
+            if not announced and (announced := _listening(port)):
+                _announce(f"http://127.0.0.1:{port}", browser)
+        if not interrupts.stop.is_set():
+            log.seek(0)
+            say(f"Error: MLflow ended by itself:\n{log.read()[-2000:]}")
+            return 1
+    with suppress(psutil.NoSuchProcess):
+        family = [*psutil.Process(server.pid).children(recursive=True), psutil.Process(server.pid)]
+        for end in (psutil.Process.terminate, psutil.Process.kill):
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    end(process)
+            family = psutil.wait_procs(family, timeout=5)[1]
+    return INTERRUPTED

@@ -1,0 +1,23 @@
+"""The `ui` command."""
+
+from typing import Annotated
+
+import typer
+
+from orchestrator import command as flags
+
+
+def ui(
+    port: Annotated[int, typer.Option("--port", min=1, max=65_535, help="On 127.0.0.1.")] = 5000,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    store: flags.StoreFlag = flags.DEFAULT_STORE,
+) -> None:
+    """Open the MLflow UI on this store, until Ctrl-C."""
+    from orchestrator.store.store import Store
+    from orchestrator.tracking.server import serve
+
+    raise typer.Exit(serve(Store(store), port, browser=not no_browser))
+
+
+if __name__ == "__main__":
+    flags.run(ui)
