@@ -8,6 +8,7 @@ It needs only torch and numpy. Each model is measured in a process of its own, s
 import argparse
 import json
 import multiprocessing
+import os
 import platform
 import resource
 import sys
@@ -103,20 +104,18 @@ def measure(
     plain.load(stack.parameters.export(0))
     batches = list(plain.batches(train, steps))
 
-    work = {
-        "baseline": lambda: [plain.step(*batch) for batch in batches],
-        "stacked": lambda: stepper.run(0, steps),
-        "baseline_evaluation": lambda: plain.exact_matches(dev),
-        "stacked_evaluation": lambda: exact_matches(stack, dev_buckets),
-    }
-    for _ in range(2 if gpu else 1):  # on a GPU the second pass captures the remaining graphs
-        work["baseline"]()
-        work["stacked"]()
-    rounds = [{key: seconds(job, device) for key, job in work.items()} for _ in range(options.rounds)]
-    took = {key: median(timings[key] for timings in rounds) for key in work}
+    work: list[Callable[[], Any]] = [
+        lambda: [plain.step(*batch) for batch in batches],
+        lambda: stepper.run(0, steps),
+    ]
+    for job in work * (2 if gpu else 1):  # on a GPU the second pass captures the remaining graphs
+        job()
+    rounds = [[seconds(job, device) for job in work] for _ in range(options.rounds)]
+    # Evaluation is a few percent of the total, so it is timed once.
+    evaluations = [lambda: plain.exact_matches(dev), lambda: exact_matches(stack, dev_buckets)]
     baseline, stacked = (
-        took[side] / steps + took[f"{side}_evaluation"] / protocol.eval_every
-        for side in ("baseline", "stacked")
+        median(training) / steps + seconds(evaluate, device) / protocol.eval_every
+        for training, evaluate in zip(zip(*rounds, strict=True), evaluations, strict=True)
     )
     stacked /= count
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -141,13 +140,14 @@ def main() -> None:
     parser.add_argument(
         "--runs", type=int, help="cohort size (default: the planner's on a CPU, 100 on a GPU)"
     )
-    parser.add_argument("--steps", type=int, default=40, help="steps per round")
-    parser.add_argument("--rounds", type=int, default=5, help="the median round is reported")
+    parser.add_argument("--steps", type=int, default=20, help="steps per round")
+    parser.add_argument("--rounds", type=int, default=7, help="the median round is reported")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     if options.device.startswith("cuda") and not torch.cuda.is_available():
         parser.error("--device cuda: torch finds no GPU here. Use --device cpu.")
     torch.set_num_threads(1)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # numpy's, read by the measuring processes as they start
 
     dataset = build_dataset(DataConfig())
     train, dev = (

@@ -9,9 +9,9 @@ TYPICAL_WORDS = 13
 
 # A CPU cohort grows until its step's arithmetic dwarfs the fixed cost of calling the step's operators, or until
 # its weights would fall out of a core's share of the last-level cache.
-_ENOUGH_CALLS = 12
-_CACHE_BYTES = 16 * 2**20
-_MOST_CPU_RUNS, _MOST_GPU_RUNS = 64, 256
+_ENOUGH_CALLS = 16
+_CACHE_BYTES = 20 * 2**20
+_MOST_CPU_RUNS, _MOST_GPU_RUNS = 32, 256
 # The arithmetic that takes as long as one step's operator calls, in the fused loops and in autograd.
 _FUSED_CALLS, _AUTOGRAD_CALLS = 1.3e8, 3e8
 FUSED = ("srn", "gru", "lstm", "squashed_lstm", "on_lstm", "tree")
@@ -62,7 +62,7 @@ def cost(architecture: Architecture, protocol: Protocol, hidden_size: int, train
     )
     # A product of one or two rows waits on memory, and takes about as long as one of three.
     flops = 6.0 * max(words, 3) * TYPICAL_WORDS * (weights + 40 * maps * width)
-    copies = 6 if protocol.optimizer == "sgd" else 14
+    copies = 7 if protocol.optimizer == "sgd" else 15
     activations = (
         6
         * words

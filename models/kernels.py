@@ -19,6 +19,7 @@ FEW_ROWS = 16
 _SMALL_VOLUME = 1_000_000  # rows × inputs × outputs
 _SMALL_TRANSPOSED_AREA = 1200  # rows × outputs
 _UNTHREADED_AREA = 400_000  # inputs × outputs of a matrix-vector product
+_PANEL = 64
 
 Product = Callable[..., np.ndarray]
 """Takes x and, optionally, the array to fill."""
@@ -41,6 +42,7 @@ class Matrix:
         self.weight, self.bias = weight_RKN, bias_R1N
         self._stack, self._inputs, self._outputs = weight_RKN.shape
         self._products: dict[int, Product] = {}
+        self._panels: np.ndarray | None = None
 
     def _strip_count(self, rows: int) -> int:
         """The fewest equal strips that the fast kernels take, or 1 if there are none."""
@@ -50,27 +52,45 @@ class Matrix:
         outputs = self._outputs
         return next((n for n in range(1, outputs // 16 + 1) if outputs % n == 0 and outputs // n <= most), 1)
 
-    def on_arrays(self, rows: int) -> Product:
-        """x · weight + bias for numpy arrays of shape R × rows × K."""
-        if rows in self._products:
-            return self._products[rows]
-        count, bias = self._strip_count(rows), None if self.bias is None else self.bias.numpy()
-        weight = self.weight.numpy()
-        strips = weight.reshape(self._stack, self._inputs, count, -1).swapaxes(1, 2)
+    def _product(self, rows: int, strips_RCKN: np.ndarray) -> Product:
+        count, bias = strips_RCKN.shape[1], None if self.bias is None else self.bias.numpy()
         shape, by_strip = (self._stack, rows, self._outputs), (self._stack, rows, count, -1)
+        whole = strips_RCKN[:, 0]
 
         def product(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
             y = np.empty(shape, np.float32) if out is None else out
             if count == 1:
-                np.matmul(x, weight, out=y)
+                np.matmul(x, whole, out=y)
             else:
-                np.matmul(x[:, None], strips, out=y.reshape(by_strip).swapaxes(1, 2))
+                np.matmul(x[:, None], strips_RCKN, out=y.reshape(by_strip).swapaxes(1, 2))
             if bias is not None:
                 y += bias
             return y
 
-        self._products[rows] = product
         return product
+
+    def _strips(self, count: int) -> np.ndarray:
+        return self.weight.numpy().reshape(self._stack, self._inputs, count, -1).swapaxes(1, 2)
+
+    def on_arrays(self, rows: int) -> Product:
+        """x · weight + bias for numpy arrays of shape R × rows × K."""
+        if rows not in self._products:
+            self._products[rows] = self._product(rows, self._strips(self._strip_count(rows)))
+        return self._products[rows]
+
+    def for_loop(self, rows: int) -> Product:
+        """The same, for many uses before the weights next change, and valid only until then.
+
+        The kernel walks down 64 columns at a time. Once a cohort outgrows the cache, that is three times as
+        fast on a copy with those columns contiguous.
+        """
+        count, rest = divmod(self._outputs, _PANEL)
+        if rows == 1 or rest or min(self._inputs, self._outputs) < 2 * _PANEL or self._stack == 1:
+            return self.on_arrays(rows)
+        if self._panels is None:
+            self._panels = torch.empty(self._stack, count, self._inputs, _PANEL).numpy()
+        self._panels[...] = self._strips(count)
+        return self._product(rows, self._panels)
 
     def __call__(self, x: Tensor) -> Tensor:
         """x · weight + bias for x of shape R × … × K. Not differentiable."""

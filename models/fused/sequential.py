@@ -171,7 +171,7 @@ class DecoderLoop:
         state = inputs[:states]
         if decoder.attention:
             self.attending = _Attending(decoder, self.steps, sentences, *inputs[states:])
-        project, out = (layer.matrix.on_arrays(sentences) for layer in (decoder.cell.from_x, decoder.out))
+        project, out = (layer.matrix.for_loop(sentences) for layer in (decoder.cell.from_x, decoder.out))
         table_RVH, free = decoder.embedding.table.data.numpy(), self.given == PAD
         rows, first_R1 = (
             table_RVH.reshape(-1, table_RVH.shape[2]),

@@ -34,7 +34,7 @@ class Taped:
             buffer(runs, steps, sentences, outputs),
         )
         self.x, self.g = self.x_RTBK.swapaxes(0, 1), self.g_RTBN.swapaxes(0, 1)
-        self.forward, self.backward = layer.matrix.on_arrays(sentences), layer.transpose.on_arrays(sentences)
+        self.forward, self.backward = layer.matrix.for_loop(sentences), layer.transpose.on_arrays(sentences)
 
     def record(self) -> None:
         self.layer.record(torch.from_numpy(self.x_RTBK), torch.from_numpy(self.g_RTBN))
@@ -60,7 +60,10 @@ class _Node(Function):
 
 def _tensors(arrays: tuple[Array, ...]) -> tuple[Tensor, ...]:
     tensors = map(torch.from_numpy, arrays)
-    return tuple(t.clone() if t.data_ptr() % 64 else t for t in tensors)  # aligned, as in `buffer`
+    # Contiguous and aligned, as in `buffer`, wherever numpy happened to put them.
+    return tuple(
+        t if t.is_contiguous() and t.data_ptr() % 64 == 0 else t.new_empty(t.shape).copy_(t) for t in tensors
+    )
 
 
 def run(loop: Loop, *inputs: Tensor) -> tuple[Tensor, ...]:
