@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
@@ -69,9 +69,7 @@ def plan_from_flags(
     )
 
 
-def data_config(
-    overrides: list[str] | None, extensions: list[Path] | None, **defaults: object
-) -> "DataConfig":
+def data_config(overrides: list[str] | None, extensions: list[Path] | None, **defaults: Any) -> "DataConfig":
     """The data settings of `--set`, with the user's extensions in force."""
     from grammar import DataConfig
     from orchestrator.spec.extensions import Extension, activate

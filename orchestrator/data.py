@@ -1,14 +1,78 @@
 """The `data` command."""
 
-import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from orchestrator import command as flags
 from orchestrator.console import result
+from orchestrator.errors import InputError
+
+_ANSWERS = {True: "yes", False: "no", None: "unknown"}
 
 
-def data() -> None:
-    pass
+def data(
+    overrides: flags.Set = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", metavar="PREFIX", help="Write PREFIX.train and so on.")
+    ] = None,
+    extensions: flags.Extensions = None,
+    store: flags.StoreFlag = flags.DEFAULT_STORE,
+    as_json: flags.Json = False,
+) -> None:
+    """Build a dataset, check and describe it, and write it in the authors' format."""
+    import grammar
+
+    config = flags.data_config(overrides, extensions)
+    if out and {Path(f"{out}.{split}").resolve() for split in grammar.SPLITS} & set(
+        grammar.named_files(config)
+    ):
+        raise InputError(f"--out {out}: that would overwrite the files being read. Choose another prefix.")
+    dataset = grammar.build_dataset(config)
+    description = grammar.describe(dataset)
+    files = []
+    if out:
+        with flags.writing(out):
+            files = [str(path) for path in grammar.write_dataset(dataset, out)]
+    result(_text(description, files), description | {"files": files}, as_json)
+
+
+def _span(lengths: dict[str, float] | None) -> str:
+    return "{min}–{max}, mean {mean:.1f}".format(**lengths) if lengths else "-"
+
+
+def _text(description: dict[str, Any], files: list[str]) -> str:
+    row = "{:<7}{:>9}{:>13}{:>14}{:>9}  {:<18}{}".format
+    lines = [
+        f"Tasks: {', '.join(description['tasks'])}. Vocabulary: {description['vocabulary_size']} words.",
+        row("split", "examples", "transformed", "rules differ", "dropped", "source length", "target length"),
+    ]
+    for name, split in description["splits"].items():
+        share = "-" if split["transformed_share"] is None else f"{split['transformed_share']:.1%}"
+        counts = (f"{split[key]:,}" for key in ("rules_differ", "dropped"))
+        lines.append(
+            row(
+                name,
+                f"{split['examples']:,}",
+                share,
+                *counts,
+                _span(split["source_length"]),
+                _span(split["target_length"]),
+            )
+        )
+    deciding = description["train_deciding_examples"]
+    shared = ", ".join(f"{pair} {count:,}" for pair, count in description["shared"].items() if count)
+    lines += [
+        f"The training set is ambiguous: {_ANSWERS[description['train_is_ambiguous']]}"
+        + f" ({deciding:,} examples tell the rules apart)" * bool(deciding)
+        + f", apart from {description['shots']:,} shots" * bool(description["shots"]),
+        f"Every gen example tells the rules apart: {_ANSWERS[description['gen_decides']]}",
+        f"Sentences shared between splits: {shared or 'none'}",
+        *description["notes"],
+    ]
+    return "\n".join(lines + [f"Wrote {', '.join(files)}"] * bool(files))
+
+
+if __name__ == "__main__":
+    flags.run(data)

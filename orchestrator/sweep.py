@@ -109,7 +109,8 @@ def _train(plan: "Plan", store: "Store", options: "Options", as_json: bool) -> N
     if outcome.failed:
         first = next(record for record in loader.records.values() if record["status"] == "failed")
         say(
-            f"Run {first['run_id']} failed: {first['error']}\n`hiersweep status` shows each cause; the same command tries again."
+            f"Run {first['run_id']} failed: {first['error']}\n"
+            "`hiersweep status` shows each cause; the same command tries again."
         )
         raise typer.Exit(flags.FAILED)
 

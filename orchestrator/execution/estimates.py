@@ -59,7 +59,10 @@ def estimate(
         f"{_BYTES_PER_PREDICTION} a prediction and {_BYTES_PER_EXAMPLE} a training example."
     )
     size = f"{disk / 1e9:.1f} GB" if disk >= 1e9 else f"{disk / 1e6:.1f} MB"
-    text = f"About {duration(seconds)} on {count(capacity.slots, 'core')} in {count(len(cohorts), 'cohort')}, and {size} of disk.\n{method}"
+    text = (
+        f"About {duration(seconds)} on {count(capacity.slots, 'core')} in {count(len(cohorts), 'cohort')}, "
+    )
+    text += f"and {size} of disk.\n{method}"
     return text, {
         "seconds": round(seconds),
         "disk_bytes": disk,

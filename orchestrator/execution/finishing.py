@@ -124,7 +124,9 @@ def finish(
         for name, split in splits.items()
     }
     odds = log_odds(stack, dataset, tick)
-    shared = {"split": [name for name, split in splits.items() for _ in range(len(split))]} | {
+    shared: dict[str, list[Any]] = {
+        "split": [name for name, split in splits.items() for _ in range(len(split))]
+    } | {
         side: [text for split in splits.values() for text in dataset.texts(getattr(split, side))]
         for side in ("source", "target")
     }
@@ -136,7 +138,7 @@ def finish(
         own_odds = (
             [] if odds is None else [value if np.isfinite(value) else None for value in odds[place].tolist()]
         )
-        predictions = shared | {
+        predictions: dict[str, list[Any]] = shared | {
             "prediction": [text for name in splits for text in dataset.texts(outputs[name][place])],
             "log_odds": [None] * (len(shared["split"]) - len(own_odds)) + own_odds,
         }
@@ -157,7 +159,6 @@ def finish(
                 "best_step": state.best_step,
                 "dev_exact": state.curve[-1]["dev_exact"] if last else state.best_exact,
                 "shots_seen": _shots_seen(run, dataset, kept_step),
-                "slots": architecture.slots,
             }
         )
         store.results.commit(record, contents)

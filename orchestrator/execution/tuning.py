@@ -102,7 +102,7 @@ class _Tuning(threading.Thread):
             def __reduce__(self) -> Any:  # Tune pickles its settings, and an Event cannot be
                 return tune.stopper.NoopStopper, ()
 
-        Queue.__reduce__ = lambda self: (tune.search.BasicVariantGenerator, ())  # type: ignore[method-assign, assignment]
+        Queue.__reduce__ = lambda self: (tune.search.BasicVariantGenerator, ())  # type: ignore[method-assign]
         # An autoscaler sees only pending trials, and by default a searcher has just one.
         os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(self._slots)
         tune.Tuner(

@@ -84,7 +84,7 @@ class Node:
     """A value of a document, with the place where it stands."""
 
     def __init__(self, value: Any, origin: str, line: int | None = None) -> None:
-        self.value = bool(value) if isinstance(value, ScalarBoolean) else value
+        self.value: Any = bool(value) if isinstance(value, ScalarBoolean) else value
         self._origin, self._line = origin, line
 
     @classmethod

@@ -3,7 +3,7 @@
 import reprlib
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -101,12 +101,11 @@ PATHS = ("grammar", "data_files")
 @cache
 def _adapter(name: str) -> TypeAdapter[Any]:
     setting = SETTINGS[name]
-    if setting.choices:
-        return TypeAdapter(Literal[setting.choices])
     bounds: dict[str, Any] = dict(setting.bounds) | (
         {"allow_inf_nan": False} if setting.kind is float else {}
     )
-    return TypeAdapter(Annotated[list[str] if setting.kind is list else setting.kind, Field(**bounds)])
+    kind: Any = Annotated[list[str] if setting.kind is list else setting.kind, Field(**bounds)]
+    return TypeAdapter(kind)
 
 
 def check_name(name: Any, place: str) -> None:

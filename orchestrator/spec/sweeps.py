@@ -104,7 +104,7 @@ def _correlate(node: Node) -> tuple[str, ...]:
     for listed in node.mapping(wanted, ("correlate",)).values():
         for item in listed.items(wanted):
             check_name(str(item.value), item.place)
-            if SETTINGS[item.value].kind not in (int, float):
+            if SETTINGS[item.value].kind.__name__ not in ("int", "float"):
                 raise item.refuse(wanted)
             names.append(str(item.value))
     return tuple(names)

@@ -19,7 +19,8 @@ from pyarrow import fs
 
 from orchestrator.errors import InputError, StoreError
 
-A, B = TypeVar("A"), TypeVar("B")
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 def stamp() -> str:

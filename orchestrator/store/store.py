@@ -30,7 +30,8 @@ class Store:
         self.exists = bool(formats)
         if unknown := [version for version in formats if version != str(FORMAT)]:
             raise InputError(
-                f"{self.files.show('')} has store format {unknown[0]}, and this release reads {FORMAT}. Upgrade hiersweep."
+                f"{self.files.show('')} has store format {unknown[0]}, and this release reads {FORMAT}. "
+                "Upgrade hiersweep."
             )
         self._dataset: tuple[str, grammar.Dataset] | None = None
 

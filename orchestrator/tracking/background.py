@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.console import say
@@ -26,7 +27,7 @@ class BackgroundMirror:
         """Mirror these runs too. Plans of one title share an experiment."""
         earlier = self._plans[plan.title].runs if plan.title in self._plans else []
         runs = list({run.id: run for run in (*earlier, *plan.runs)}.values())
-        self._plans = self._plans | {plan.title: Plan(**vars(plan) | {"runs": runs})}
+        self._plans = self._plans | {plan.title: replace(plan, runs=runs)}
         if self._thread.ident is None:
             self._thread.start()
 
@@ -55,7 +56,7 @@ class BackgroundMirror:
         while not self._stopped():
             last, began = self._closing.is_set(), time.monotonic()
             done = self._attempt(
-                lambda: all([self._mirror.sync(plan, self._stopped) for plan in self._plans.values()])
+                lambda: all(self._mirror.sync(plan, self._stopped) for plan in self._plans.values())
             )
             if last and (done or self._down):
                 break

@@ -40,7 +40,8 @@ def serve(store: Store, port: int, browser: bool) -> int:
         return 0
     if not own_server() and not (store.require().mirrors / "mlflow.db").exists():
         raise InputError(
-            f"{store.mirrors} has no MLflow database. `hiersweep report SWEEP` or `sweep SWEEP` builds it from the store."
+            f"{store.mirrors} has no MLflow database. "
+            "`hiersweep report SWEEP` or `sweep SWEEP` builds it from the store."
         )
     if _listening(port):
         raise InputError(f"--port {port}: something already listens there. Choose another port.")
