@@ -1,0 +1,128 @@
+"""The `search` command."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator import command as flags
+from orchestrator.console import result, say
+from orchestrator.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.execution.options import Options
+    from orchestrator.searching.points import Planner
+    from orchestrator.store.store import Store
+
+
+def search(
+    name: Annotated[
+        str | None, typer.Argument(metavar="SEARCH", help="A bundled search's name, or a search file.")
+    ] = None,
+    overrides: flags.Set = None,
+    budget: Annotated[
+        int | None, typer.Option("--budget", help="So many candidates in all. A larger one extends a search.")
+    ] = None,
+    quick: flags.Quick = False,
+    out: Annotated[
+        Path | None, typer.Option("--out", help="The report's folder. [default: reports/search-NAME]")
+    ] = None,
+    no_figures: Annotated[bool, typer.Option("--no-figures", help="Write no image files.")] = False,
+    show_list: Annotated[bool, typer.Option("--list", help="Show the bundled searches.")] = False,
+    store: flags.StoreFlag = flags.DEFAULT_STORE,
+    no_ray: flags.NoRay = False,
+    address: flags.Address = None,
+    cohort: flags.Cohort = None,
+    workers: flags.Workers = None,
+    device: flags.Device = "auto",
+    gpu_fraction: flags.GpuFraction = 1.0,
+    no_weights: flags.NoWeights = False,
+    no_mlflow: flags.NoMlflow = False,
+    checkpoint_seconds: flags.CheckpointSeconds = 45.0,
+    as_json: flags.Json = False,
+) -> None:
+    """Search for settings that generalize hierarchically, and confirm the best on fresh seeds."""
+    if show_list:
+        return _list(as_json)
+    if not name:
+        raise InputError("Name a search, or a search file. `hiersweep search --list` shows the bundled ones.")
+    from orchestrator.execution.options import Options
+    from orchestrator.searching.definition import adjust, read_search
+    from orchestrator.searching.points import Planner
+    from orchestrator.spec.plans import parse_flags
+
+    options = Options(
+        ray=not no_ray,
+        address=address,
+        cohort=cohort,
+        workers=workers,
+        device=device,
+        gpu_fraction=gpu_fraction,
+        weights=not no_weights,
+        checkpoint_seconds=checkpoint_seconds,
+        mlflow=not no_mlflow,
+    )
+    planner = Planner(adjust(read_search(name), parse_flags(overrides or [], "--set"), budget, quick))
+    planner.check()
+    from orchestrator.store.store import Store
+
+    opened = Store(store)
+    out = out or Path("reports") / f"search-{planner.search.name}{'-quick' * quick}"
+    with flags.writing(out):  # now, and not after days of training
+        out.mkdir(parents=True, exist_ok=True)
+    _run(planner, opened, options, out, not no_figures, as_json)
+
+
+def _list(as_json: bool) -> None:
+    from orchestrator.searching.definition import FOLDER, most_runs, read_search
+    from orchestrator.spec.documents import bundled
+
+    rows = [
+        {
+            "name": each.name,
+            "budget": each.budget,
+            "most_runs": most_runs(each),
+            "description": each.description,
+        }
+        for each in map(read_search, bundled(FOLDER))
+    ]
+    line = "{name:<20}{budget:>4,} candidates, at most {most_runs:>5,} runs  {description}"
+    result("\n".join(line.format(**row) for row in rows), {"searches": rows}, as_json)
+
+
+def _run(
+    planner: "Planner", store: "Store", options: "Options", out: Path, figures: bool, as_json: bool
+) -> None:
+    from orchestrator.execution.driver import Driver
+    from orchestrator.searching.loop import run_search
+    from orchestrator.searching.report import WINNER, write_report
+    from orchestrator.searching.summary import console_text, summarize, tally
+
+    with Driver(store, options) as driver:
+        found = run_search(planner, driver)
+        if found.interrupted:
+            say("Stopped. The same command continues the search.")
+            if as_json:
+                result("", tally(found) | {"confirmed": None}, as_json)
+            raise typer.Exit(flags.INTERRUPTED)
+        summary = summarize(found)
+        text = console_text(summary)
+        with flags.writing(out):
+            page = write_report(found, summary, out, figures).resolve()
+        winner = str(page.with_name(WINNER)) if found.confirmations else None
+        study = {"storage": found.study.url, "name": found.study.name}
+        say(f"Trained {found.trained:,}, reused {found.reused:,}, failed {found.failed:,}.")
+        places = [f"Report: {page}", f"Study: optuna-dashboard {shlex.quote(found.study.url)}"]
+        places += [f"Winner: {winner}"] * bool(winner)
+        data = tally(found) | summary | {"report": str(page), "winner": winner, "study": study}
+        result("\n".join([text, "", *places]), data, as_json)
+        if driver.mirror:
+            driver.mirror.attach(planner.plan([]), text, out)
+    if found.failed:
+        say("Some runs failed. `hiersweep status` shows each cause; the same command tries them again.")
+        raise typer.Exit(flags.FAILED)
+
+
+if __name__ == "__main__":
+    flags.run(search)

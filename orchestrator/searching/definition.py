@@ -1,0 +1,206 @@
+"""A search as its file and the user's flags describe it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from grammar import TASKS
+from orchestrator.errors import InputError, suggest
+from orchestrator.limits import MAX_RUNS
+from orchestrator.searching.space import read_space
+from orchestrator.spec import quick as quick_form
+from orchestrator.spec.documents import Node, find
+from orchestrator.spec.extensions import Extension
+from orchestrator.spec.plans import select
+from orchestrator.spec.runs import digest, expand_cell
+from orchestrator.spec.sweeps import Layer, read_extensions, read_layer
+
+FOLDER = "searches"
+WORST_TASK, PARETO = "worst_task", "pareto"
+FIRST_FRESH_SEED = MAX_RUNS
+"""Search seeds count from 0, and no search may have this many runs, so the two kinds never meet."""
+
+_SECTIONS = (
+    "description", "extensions", "base", "space", "tasks", "objective", "min_test_exact", "seeds", "budget",
+    "batch", "prune", "confirm", "sampler_seed",
+)  # fmt: skip
+_RESERVED = {"seed": "Give `seeds`, a count.", "task": "List the tasks under `tasks`."}
+_QUICK_BUDGET, _QUICK_BATCH = 4, 2
+
+
+@dataclass(frozen=True)
+class Search:
+    name: str
+    description: str
+    base: Layer
+    space: Layer
+    tasks: tuple[str, ...]
+    objective: str
+    min_test_exact: float
+    seeds: int
+    budget: int
+    batch: int
+    first_seeds: int
+    """What a candidate gets before it may be pruned."""
+    keep: float
+    finalists: int
+    fresh_seeds: int
+    sampler_seed: int
+    extensions: tuple[Extension, ...] = ()
+    overrides: Layer = field(default_factory=Layer)
+    quick: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (quick)" if self.quick else self.name
+
+    @property
+    def pareto(self) -> bool:
+        return self.objective == PARETO
+
+    @property
+    def confirmation_seeds(self) -> range:
+        return range(FIRST_FRESH_SEED, FIRST_FRESH_SEED + self.fresh_seeds)
+
+    @property
+    def key(self) -> str:
+        """Covers all that decides which points are tried. The budget only decides how many."""
+        rules = [self.objective, self.min_test_exact, self.seeds, self.batch, self.first_seeds, self.keep]
+        return digest(
+            {
+                "settings": [self.base.values, self.overrides.values, self.tasks, self.quick],
+                "space": {name: asdict(axis) for name, axis in self.space.values.items()},
+                "rules": [*rules, self.sampler_seed],
+                "extensions": [extension.digest for extension in self.extensions],
+            }
+        )
+
+
+def _given(node: Node | None, wanted: str, keys: tuple[str, ...]) -> dict[str, Node]:
+    children = node.mapping(wanted, keys) if node else {}
+    return {key: child for key, child in children.items() if child.value is not None}
+
+
+def _count(nodes: Mapping[str, Node], key: str, default: int, least: int = 1) -> int:
+    return nodes[key].whole(f"`{key}` is a whole number from {least} up.", least) if key in nodes else default
+
+
+def _share(nodes: Mapping[str, Node], key: str, default: float, zero: bool) -> float:
+    value = nodes[key].value if key in nodes else default
+    number = isinstance(value, int | float) and not isinstance(value, bool)
+    if not number or not 0 <= value <= 1 or not (value or zero):
+        raise nodes[key].refuse(
+            f"`{key}` is a share {'from' if zero else 'above'} 0 and up to 1, such as 0.5."
+        )
+    return float(value)
+
+
+def _word(node: Node, known: tuple[str, ...]) -> str:
+    if node.value not in known:
+        raise node.refuse(suggest(str(node.value), known))
+    return str(node.value)
+
+
+def _read(document: Node, name: str, folder: Path) -> Search:
+    sections = _given(document, "A search has sections such as `base:`, `space:` and `budget:`.", _SECTIONS)
+    for key, example in {
+        "space": "{cell: [gru, lstm]}",
+        "tasks": "[question, tense]",
+        "budget": "40",
+    }.items():
+        if key not in sections:
+            raise InputError(f"{document.place}: there is no `{key}`. Add one, such as `{key}: {example}`.")
+    extensions = read_extensions(sections.get("extensions"), folder)
+    base = read_layer(sections["base"], folder) if "base" in sections else Layer()
+    space = read_space(sections["space"], folder)
+    for setting, place in (base.places | space.places).items():
+        if setting in _RESERVED:
+            raise InputError(f"{place}: a search sets `{setting}` itself. {_RESERVED[setting]}")
+    tasks = [
+        _word(item, tuple(TASKS)) for item in sections["tasks"].items("Write `tasks: [question, tense]`.")
+    ]
+    prune = _given(sections.get("prune"), "Write `prune: {after: 2, keep: 0.5}`.", ("after", "keep"))
+    confirm = _given(
+        sections.get("confirm"), "Write `confirm: {candidates: 3, seeds: 20}`.", ("candidates", "seeds")
+    )
+    seeds = _count(sections, "seeds", 5)
+    if (first_seeds := _count(prune, "after", math.ceil(seeds / 3))) > seeds:
+        raise prune["after"].refuse(f"A candidate has only {seeds} seeds. Lower `after`, or raise `seeds`.")
+    return Search(
+        name=name,
+        description=str(sections["description"].value).strip() if "description" in sections else "",
+        base=base,
+        space=space,
+        tasks=tuple(dict.fromkeys(tasks)),
+        objective=_word(sections["objective"], (WORST_TASK, PARETO))
+        if "objective" in sections
+        else WORST_TASK,
+        min_test_exact=_share(sections, "min_test_exact", 0.9, zero=True),
+        seeds=seeds,
+        budget=_count(sections, "budget", 0),
+        batch=_count(sections, "batch", 8),
+        first_seeds=first_seeds,
+        keep=_share(prune, "keep", 0.5, zero=False),
+        finalists=_count(confirm, "candidates", 3),
+        fresh_seeds=_count(confirm, "seeds", 20),
+        sampler_seed=_count(sections, "sampler_seed", 0, least=0),
+        extensions=extensions,
+    )
+
+
+def _quick(search: Search) -> Search:
+    """Runs this short learn nothing, so the constraint goes too, or the confirmation would never be reached."""
+    return replace(
+        search,
+        quick=True,
+        min_test_exact=0.0,
+        seeds=min(search.seeds, quick_form.SEEDS),
+        first_seeds=1,
+        budget=min(search.budget, _QUICK_BUDGET),
+        batch=min(search.batch, _QUICK_BATCH),
+        finalists=min(search.finalists, 2),
+        fresh_seeds=min(search.fresh_seeds, quick_form.SEEDS),
+    )
+
+
+def _override(search: Search, overrides: Mapping[str, Any]) -> Search:
+    """A setting that is overridden leaves the space."""
+    layer = select(overrides).overrides
+    if "seed" in layer.values:
+        raise InputError(f"--set: a search sets `seed` itself. {_RESERVED['seed']}")
+    if "task" in layer.values:
+        search = replace(search, tasks=(_word(Node(layer.values.pop("task"), "--set"), tuple(TASKS)),))
+    fixed = expand_cell(layer.values).keys()
+    free = {name: axis for name, axis in search.space.values.items() if expand_cell({name: 0}).keys() - fixed}
+    if not free:
+        raise InputError("--set fixes every setting of the space. Leave one free, or run a sweep instead.")
+    return replace(search, space=Layer(free, search.space.places), overrides=layer)
+
+
+def read_search(name: str | Path) -> Search:
+    """A bundled search by its name, or a search file. Its extensions are put in force."""
+    path = find(name, "search", FOLDER)
+    return _read(Node.read(path), path.stem, path.parent)
+
+
+def adjust(
+    search: Search, overrides: Mapping[str, Any] | None = None, budget: int | None = None, quick: bool = False
+) -> Search:
+    """The search as `--set`, `--budget` and `--quick` change it."""
+    if budget is not None and budget < 1:
+        raise InputError(f"--budget {budget}: give a count of candidates from 1 up.")
+    search = _override(_quick(search) if quick else search, overrides or {})
+    search = replace(search, budget=budget or search.budget)
+    if (most := most_runs(search)) > MAX_RUNS:
+        raise InputError(
+            f"{search.name} may need {most:,} runs; the limit is {MAX_RUNS:,}. Lower the budget or the seeds."
+        )
+    return search
+
+
+def most_runs(search: Search) -> int:
+    """If nothing is pruned."""
+    confirming = min(search.finalists, search.budget) * search.fresh_seeds
+    return (search.budget * search.seeds + confirming) * len(search.tasks)

@@ -1,0 +1,79 @@
+"""Scores stored runs on one half of the gen set.
+
+A record's own gen metrics cover the whole set, so nothing here reads them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from hashlib import sha256
+
+import grammar
+from grammar.cfg import BRACKETS
+from orchestrator import scoring
+from orchestrator.errors import InputError
+from orchestrator.spec.runs import Run
+from orchestrator.store import tables
+from orchestrator.store.results import Record
+from orchestrator.store.store import Store
+
+
+class Half(Enum):
+    SEARCH = 0
+    HELD_OUT = 1
+
+
+def half_of(words: Sequence[str]) -> Half:
+    """Decided by the sentence alone, so that it holds for every candidate, whatever its data settings."""
+    return Half(sha256(" ".join(word for word in words if word not in BRACKETS).encode()).digest()[0] % 2)
+
+
+@dataclass(frozen=True)
+class Score:
+    """Of one run. Only a finished run has figures."""
+
+    run_id: str
+    task: str
+    seed: int
+    status: str
+    test_exact: float | None = None
+    gen_hierarchical: float | None = None
+    gen_examples: int | None = None
+    error: str | None = None
+
+
+class Scorer:
+    def __init__(self, store: Store, half: Half) -> None:
+        self._store, self._half = store, half
+        self._rows: dict[str, list[int]] = {}
+
+    def scores(self, runs: Sequence[Run]) -> dict[str, Score]:
+        records = self._store.results.records(run.id for run in runs)
+        # The store keeps one dataset open at a time.
+        in_order = sorted(runs, key=lambda run: run.data_key)
+        return {run.id: self._score(run, records.get(run.id, {"status": "failed"})) for run in in_order}
+
+    def _score(self, run: Run, record: Record) -> Score:
+        known = run.id, run.settings["task"], run.settings["seed"], record["status"]
+        if record["status"] != "finished":
+            return Score(*known, error=record.get("error"))
+        store = self._store
+        dataset = store.dataset(run.data_key, run.data)
+        if run.data_key not in self._rows:
+            sources = dataset.word_lists(dataset.splits["gen"].source)
+            self._rows[run.data_key] = [
+                row for row, words in enumerate(sources) if half_of(words) is self._half
+            ]
+        rows = self._rows[run.data_key]
+        table = tables.decode(tables.PREDICTIONS, store.results.content(record, tables.PREDICTIONS))
+        pairs = zip(table["split"].to_pylist(), table["prediction"].to_pylist(), strict=True)
+        outputs = [text for split, text in pairs if split == "gen"]
+        gen = grammar.score(dataset, "gen", [outputs[row] for row in rows], rows).get("gen_hierarchical")
+        test_exact = scoring.current(store, record)["metrics"].get("test_exact")
+        if gen is None or test_exact is None:
+            raise InputError(
+                f"Run {run.id} ({run.settings['task']}) cannot be scored. A search needs a test set, and in each "
+                "half of the gen set examples whose targets follow the hierarchical rule. Raise gen_size, or check "
+                "the data with `hiersweep data`."
+            )
+        return Score(*known, test_exact, gen.hits / gen.total, gen.total)

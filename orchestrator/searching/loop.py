@@ -1,0 +1,110 @@
+"""Runs a search: batches of candidates, and then the confirmation.
+
+Every command goes through it from the first candidate. What the store holds costs no training, which is all there
+is to resuming and extending.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from orchestrator.console import count, say
+from orchestrator.execution.driver import Driver
+from orchestrator.searching.candidates import Candidate, Standing, deserves_more, finalists
+from orchestrator.searching.confirmation import Confirmation
+from orchestrator.searching.halves import Half, Score, Scorer
+from orchestrator.searching.points import Planner
+from orchestrator.searching.sampling import Sampler
+from orchestrator.searching.study import StudyMirror
+
+
+@dataclass
+class Findings:
+    planner: Planner
+    study: StudyMirror
+    candidates: list[Candidate] = field(default_factory=list)
+    confirmations: list[Confirmation] = field(default_factory=list)
+    """In the order in which the search ranked them. The first is the headline, whatever the others score."""
+    trained: int = 0
+    reused: int = 0
+    failed: int = 0
+    exhausted: bool = False
+    interrupted: bool = False
+
+
+class _Interrupted(Exception):
+    pass
+
+
+class _Loop:
+    def __init__(self, planner: Planner, driver: Driver) -> None:
+        self._planner, self._search, self._driver = planner, planner.search, driver
+        self.found = Findings(planner, StudyMirror(planner.search, driver.store))
+
+    def _train(
+        self, candidates: Sequence[Candidate], seeds: Iterable[int], scorer: Scorer
+    ) -> list[list[Score]]:
+        """Each candidate's scores on these seeds."""
+        each = [self._planner.runs(candidate.point, seeds) for candidate in candidates]
+        runs, found = [run for own in each for run in own], self.found
+        if runs:
+            outcome = self._driver.train(self._planner.plan(runs))
+            found.trained += outcome.trained
+            found.reused += outcome.reused
+            found.failed += outcome.failed
+            if outcome.interrupted:
+                raise _Interrupted
+        scores = scorer.scores(runs)
+        return [[scores[run.id] for run in own] for own in each]
+
+    def _add_seeds(self, candidates: Sequence[Candidate], seeds: range, scorer: Scorer) -> None:
+        for candidate, scores in zip(candidates, self._train(candidates, seeds, scorer), strict=True):
+            candidate.scores += scores
+            candidate.standing = Standing.of(candidate.scores, self._search)
+
+    def explore(self) -> None:
+        search, store, done = self._search, self._driver.store, self.found.candidates
+        sampler, scorer = Sampler(self._planner, store), Scorer(store, Half.SEARCH)
+        while len(done) < search.budget and not self.found.exhausted:
+            wanted = min(search.batch, search.budget - len(done))
+            batch: list[Candidate] = []
+            while len(batch) < wanted and (candidate := sampler.ask()):
+                batch.append(candidate)
+            self.found.exhausted = len(batch) < wanted
+            if not batch:
+                break
+            say(f"Candidates {batch[0].number} to {batch[-1].number}, of a budget of {search.budget:,}.")
+            self._add_seeds(batch, range(search.first_seeds), scorer)
+            for place, candidate in enumerate(batch):
+                candidate.first = candidate.standing
+                if search.first_seeds < search.seeds:
+                    candidate.stopped_early = not deserves_more(candidate, done + batch[:place], search)
+            going_on = [candidate for candidate in batch if not candidate.stopped_early]
+            self._add_seeds(going_on, range(search.first_seeds, search.seeds), scorer)
+            for candidate in batch:
+                sampler.tell(candidate)
+            done += batch
+            self.found.study.sync(done)
+            for best in finalists(done, search)[:1]:
+                assert best.standing
+                say(f"Best so far: candidate {best.number}, {best.standing.worst:.3f} (not confirmed).")
+
+    def confirm(self) -> None:
+        search = self._search
+        chosen = finalists(self.found.candidates, search)
+        if chosen:
+            say(f"Confirming {count(len(chosen), 'candidate')} on {count(search.fresh_seeds, 'fresh seed')}.")
+        each = self._train(chosen, search.confirmation_seeds, Scorer(self._driver.store, Half.HELD_OUT))
+        self.found.confirmations = [
+            Confirmation(candidate, scores, Standing.of(scores, search))
+            for candidate, scores in zip(chosen, each, strict=True)
+        ]
+
+
+def run_search(planner: Planner, driver: Driver) -> Findings:
+    loop = _Loop(planner, driver)
+    try:
+        loop.explore()
+        loop.confirm()
+    except _Interrupted:
+        loop.found.interrupted = True
+    return loop.found

@@ -1,0 +1,176 @@
+"""Puts a search's page together."""
+
+from typing import Any
+
+import polars as pl
+
+from orchestrator.analysis.conditions import show
+from orchestrator.analysis.page import Block, Column, Page, Section, Table, Text
+from orchestrator.console import count
+from orchestrator.searching import figures
+from orchestrator.searching.candidates import COMPLETE, by_task
+from orchestrator.searching.definition import Search
+from orchestrator.searching.importances import LEAST_CANDIDATES
+from orchestrator.searching.loop import Findings
+from orchestrator.searching.space import Axis, Choices
+from orchestrator.searching.summary import Data, cautions, describe, extent, headline
+
+Datasets = dict[str, pl.DataFrame]
+
+
+def frame(rows: list[Data]) -> pl.DataFrame:
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def _trials(summary: Data, search: Search) -> pl.DataFrame:
+    rows, best = [], None
+    chosen = {finalist["candidate"] for finalist in summary["finalists"]}
+    for trial in summary["trials"]:
+        if trial["state"] == COMPLETE:
+            best = max(best or 0.0, trial["search_figure"])
+        gen, test = trial["search_gen_hierarchical"] or {}, trial["test_exact"] or {}
+        row = {name: trial[name] for name in ("candidate", "state", "seeds", "diverged", "search_figure")}
+        row |= {
+            "settings": describe(trial["settings"]),
+            "best_so_far": best,
+            "lowest_test_exact": min(test.values(), default=None),
+            "min_test_exact": search.min_test_exact,
+            "finalist": trial["candidate"] in chosen,
+            "on_front": trial["candidate"] in summary["front"],
+        }
+        # By place, since a task's name may hold characters that mean something in a Vega field.
+        rows.append(row | {f"gen_{place}": gen.get(task) for place, task in enumerate(search.tasks)})
+    return frame(rows)
+
+
+def _confirmation(found: Findings, summary: Data, data: Datasets) -> list[Block]:
+    tasks, rows = found.planner.search.tasks, []
+    marks: list[Data] = []
+    targets = [figures.WORST, *tasks] if tasks[1:] else list(tasks)
+    labels = [
+        f"candidate {f['candidate']}" + " (headline)" * (not i) for i, f in enumerate(summary["finalists"])
+    ]
+    for label, finalist, confirmation in zip(labels, summary["finalists"], found.confirmations, strict=True):
+        seeds = by_task(confirmation.scores, "gen_hierarchical")
+        for place, target in enumerate(targets):
+            own = finalist["tasks"].get(target, finalist)
+            low, high = own["interval"] or (None, None)
+            where = {"label": label, "target": target}
+            median = where | {"value": own["gen_hierarchical"], "low": low, "high": high}
+            marks.append(median | {"kind": figures.MEDIAN})
+            marks.append(where | {"kind": figures.SEARCHED, "value": own["search_figure"]})
+            marks += [where | {"kind": figures.SEED, "value": value} for value in seeds.get(target, ())]
+            about = {"verdict": finalist["verdict"], "settings": describe(finalist["settings"])}
+            numbers = {"search_figure": own["search_figure"], "test_exact": own.get("test_exact")}
+            rows.append(median | numbers | (dict.fromkeys(about) if place else about))
+    if not rows:
+        return []
+    data["marks"], data["finalists"] = frame(marks), frame(rows)
+    columns = [
+        Column("finalist", "label"),
+        Column("task", "target"),
+        Column("confirmed", "value", "number"),
+        Column("95% interval", ("low", "high"), "range"),
+        Column("the search's own figure", "search_figure", "number"),
+        Column("test_exact", "test_exact", "number"),
+        Column("verdict", "verdict", "badge"),
+        Column("settings", "settings"),
+    ]
+    caption = (
+        "Medians over seeds. The intervals come from order statistics and assume no distribution. Each holds for "
+        "its own row, on this training set and these held-out sentences."
+    )
+    return [[figures.confirmation(labels, targets)], Table("finalists", columns, caption)]
+
+
+def _importances(shares: dict[str, dict[str, float]], data: Datasets) -> list[Block]:
+    rows: list[Data] = [
+        {"target": target, "setting": name, "importance": share}
+        for target, own in shares.items()
+        for name, share in sorted(own.items(), key=lambda item: -item[1])
+    ]
+    if not rows:
+        return [
+            Text(f"Importances need {LEAST_CANDIDATES} scored candidates, of which some learn and stand out.")
+        ]
+    data["importances"] = frame(rows)
+    return [[figures.importance(list(shares), list(dict.fromkeys(row["setting"] for row in rows)))]]
+
+
+def _axis_text(axis: Axis) -> str:
+    if isinstance(axis, Choices):
+        return " | ".join(show(value) or "none" for value in axis.values)
+    scale = ", log scale" if axis.log else f" in steps of {show(axis.step)}" if axis.step else ""
+    return f"{show(axis.low)} to {show(axis.high)}{scale}"
+
+
+def _definition(search: Search, data: Datasets) -> list[Block]:
+    fixed: dict[str, Any] = search.base.values | search.overrides.values
+    rows = [{"setting": name, "values": _axis_text(axis)} for name, axis in search.space.values.items()]
+    data["space"] = frame(rows)
+    goal = (
+        "each task's median gen_hierarchical" if search.pareto else "the worst task's median gen_hierarchical"
+    )
+    pruning = (
+        f" After {count(search.first_seeds, 'seed')}, only one that has learned and is among the best "
+        f"{search.keep:.0%} so far gets the rest."
+    )
+    fixed = {name: value for name, value in fixed.items() if name not in search.space.values}
+    return [
+        Text(
+            f"TPE maximized {goal} on the search half of the gen set, in batches of {search.batch:,}, among "
+            f"candidates with a median test_exact of at least {search.min_test_exact:g} on every task "
+            f"({', '.join(search.tasks)}). A candidate gets {count(search.seeds, 'seed')}."
+            + pruning
+            * (search.first_seeds < search.seeds)
+        ),
+        Table("space", [Column("setting", "setting"), Column("searched over", "values")]),
+        Text(f"Other settings{', before --quick shrank them' * search.quick}: {describe(fixed)}."),
+    ]
+
+
+def _tiles(summary: Data) -> list[tuple[str, str]]:
+    best, tiles = summary["confirmed"], []
+    if best and best["gen_hierarchical"] is not None:
+        tiles.append((f"{best['gen_hierarchical']:.3f}", "confirmed, on the worst task"))
+        if best["interval"]:
+            tiles.append(("{:.3f} to {:.3f}".format(*best["interval"]), "its 95% interval"))
+        tiles.append((best["verdict"], "verdict"))
+        tiles.append((f"{best['search_figure']:.3f}", "the search's own figure"))
+    return [*tiles, (f"{len(summary['trials']):,}", "candidates")]
+
+
+def search_page(found: Findings, summary: Data) -> Page:
+    search = found.planner.search
+    data = {"trials": _trials(summary, search)}
+    columns = [
+        Column("candidate", "candidate", "count"),
+        Column("state", "state", "badge"),
+        Column("seeds", "seeds", "count", flag="diverged"),
+        Column("worst task", "search_figure", "number"),
+        *(Column(task, f"gen_{place}", "number") for place, task in enumerate(search.tasks)),
+        Column("lowest test_exact", "lowest_test_exact", "number"),
+        Column("settings", "settings"),
+    ]
+    caption = (
+        "Median gen_hierarchical on the search half: not confirmed. * Some runs diverged, and count as 0."
+    )
+    trade_offs = figures.trade_offs(search.tasks)
+    page = Page(
+        title=search.title,
+        description=search.description,
+        opening=[*map(Text, headline(summary)), *(Text(line, warning=True) for line in cautions(summary))],
+        sections=[
+            Section("Confirmation", _confirmation(found, summary, data)),
+            Section("History", [Text(extent(summary)), figures.history(search.tasks)]),
+            Section("Trade-off between tasks", [trade_offs] if trade_offs else []),
+            Section("Parameter importances", _importances(summary["importances"], data)),
+            Section("Candidates", [Table("trials", columns, caption)]),
+            Section("What was searched", _definition(search, data)),
+        ],
+        datasets=data,
+        tiles=_tiles(summary),
+    )
+    for figure in page.figures:
+        figure.note = f"{figure.note} {'Quick runs.' * search.quick}".strip()
+    return page

@@ -1,0 +1,82 @@
+"""From a point of the space to its runs."""
+
+import random
+from collections.abc import Iterable
+
+from orchestrator.errors import InputError
+from orchestrator.searching.definition import Search
+from orchestrator.searching.space import Choices, Point, draw
+from orchestrator.spec import quick as quick_form
+from orchestrator.spec.plans import Plan, located
+from orchestrator.spec.runs import Resolver, Run, expand_cell
+from orchestrator.spec.settings import SETTINGS, Settings, coerce
+
+_TRIES_PER_CHOICE = 2000
+
+
+class Planner:
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        self._resolver = Resolver(tuple(extension.digest for extension in search.extensions), search.quick)
+
+    def given(self, point: Point) -> Settings:
+        """What a sweep file would have to say for this point, apart from task and seed."""
+        search = self.search
+        sampled = {name: coerce(name, value, search.space.places[name]) for name, value in point.items()}
+        overrides = expand_cell(search.overrides.values)
+        given = expand_cell(search.base.values) | expand_cell(sampled) | overrides
+        return quick_form.shrink(given) | overrides if search.quick else given
+
+    def runs(self, point: Point, seeds: Iterable[int]) -> list[Run]:
+        """On every task. Raises InputError if the settings make no sense together."""
+        given, seeds = self.given(point), list(seeds)
+        runs = [
+            run for task in self.search.tasks for run in self._resolver.runs(given | {"task": task}, seeds)
+        ]
+        for run in runs:
+            if run.settings.get("evidence") == "linear":
+                raise InputError("evidence: linear has no gen_hierarchical to search on. Use other evidence.")
+            for name in ("test_size", "gen_size"):
+                if run.settings.get(name) == 0:
+                    raise InputError(f"{name}: 0 leaves a search nothing to score. Raise it.")
+        return runs
+
+    def identity(self, point: Point) -> tuple[str, ...]:
+        """Equal for points that differ only in settings that do not apply to them."""
+        return tuple(run.id for run in self.runs(point, [0]))
+
+    def applied(self, point: Point) -> Settings:
+        """Those settings of the point that have an effect, with the values that are trained."""
+        given, runs = self.given(point), self.runs(point, [0])
+        return {
+            name: given.get(name, value)
+            for name, value in point.items()
+            if any(name in run.settings for run in runs)
+        }
+
+    def plan(self, runs: list[Run]) -> Plan:
+        search = self.search
+        by = tuple(name for name in SETTINGS if name == "task" or name in search.space.values)
+        return Plan(search.name, runs, search.description, by, (), search.quick, search.extensions)
+
+    def check(self) -> None:
+        """Refuse a space with a choice that goes with nothing: skipping it would hide a mistake."""
+        search, rng = self.search, random.Random(0)
+        space = search.space.values
+        choices = [
+            {n: value} for n, axis in space.items() if isinstance(axis, Choices) for value in axis.values
+        ]
+        for fixed in [{}, *choices]:
+            for tries_left in reversed(range(_TRIES_PER_CHOICE)):
+                try:
+                    self.identity(draw(space, rng) | fixed)
+                    break
+                except InputError as error:
+                    if tries_left:
+                        continue
+                    for name, value in fixed.items():
+                        raise InputError(
+                            f"{search.space.places[name]}: no point of the space can have {name}: {value}. {error}"
+                        ) from None
+                    places = search.base.places | search.space.places | search.overrides.places
+                    raise located(error, places, search.name) from None

@@ -1,0 +1,124 @@
+"""Proposes points with Optuna's TPE, never the same runs twice."""
+
+import json
+import random
+from collections.abc import Iterator
+from itertools import product
+
+import optuna
+from optuna import distributions
+from optuna.trial import TrialState
+
+from orchestrator.errors import InputError
+from orchestrator.searching.candidates import Candidate, Standing
+from orchestrator.searching.definition import Search
+from orchestrator.searching.points import Planner
+from orchestrator.searching.space import Axis, Choices, Point, draw, size
+from orchestrator.spec.runs import digest
+from orchestrator.store.files import stamp
+from orchestrator.store.store import Store
+
+CONSTRAINT = "test_exact_shortfall"
+_LEAST_RANDOM_POINTS = 6
+_TPE_TRIES, _RANDOM_TRIES, _MOST_LISTED = 12, 2000, 100_000
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+def _distribution(axis: Axis) -> distributions.BaseDistribution:
+    if isinstance(axis, Choices):
+        return distributions.CategoricalDistribution(axis.values)
+    if axis.whole:
+        return distributions.IntDistribution(int(axis.low), int(axis.high), axis.log, int(axis.step or 1))
+    return distributions.FloatDistribution(axis.low, axis.high, axis.log, axis.step)
+
+
+def distributions_of(search: Search) -> dict[str, distributions.BaseDistribution]:
+    return {name: _distribution(axis) for name, axis in sorted(search.space.values.items())}
+
+
+def objective_names(search: Search) -> list[str]:
+    return list(search.tasks) if search.pareto else ["worst task"]
+
+
+def objectives(standing: Standing, search: Search) -> list[float]:
+    return [standing.gen[task] for task in search.tasks] if search.pareto else [standing.worst]
+
+
+class Sampler:
+    """Its study lives in memory, and is rebuilt by every command.
+
+    Each point is noted in the store before it is trained. Later commands take it from there, so a new release of
+    Optuna, or a failed run that has since succeeded, cannot send a resumed search down another path.
+    """
+
+    def __init__(self, planner: Planner, store: Store) -> None:
+        self._planner, self._search, self._store = planner, planner.search, store
+        self._space = dict(sorted(self._search.space.values.items()))
+        self._distributions = distributions_of(self._search)
+        self.study = optuna.create_study(directions=["maximize"] * len(objective_names(self._search)))
+        self._trials: list[optuna.Trial] = []
+        self._seen: set[tuple[str, ...]] = set()
+        self._folder = f"searches/{self._search.key}"
+        self._noted = {
+            file.parts[0]: file.path for file in reversed(store.files.sealed(self._folder)) if file.whole
+        }
+
+    def ask(self) -> Candidate | None:
+        """None when the space has no new point left."""
+        number = len(self._trials)
+        point = self._noted_point(number)
+        if point is None:
+            point = next(filter(self._is_new, self._proposals(number)), None)
+            if point is None:
+                return None
+            self._store.create()
+            self._store.files.seal(f"{self._folder}/{number}.{stamp()}", "json", json.dumps(point).encode())
+        point = {name: point[name] for name in self._search.space.values}
+        self._seen.add(self._planner.identity(point))
+        self.study.enqueue_trial(point)
+        self._trials.append(self.study.ask(self._distributions))
+        return Candidate(number, point)
+
+    def tell(self, candidate: Candidate) -> None:
+        trial, standing = self._trials[candidate.number], candidate.standing
+        if not standing:
+            self.study.tell(trial, state=TrialState.FAIL)
+            return
+        trial.set_constraint(CONSTRAINT, standing.shortfall)
+        values = objectives(standing, self._search)
+        if not candidate.stopped_early:
+            self.study.tell(trial, values)
+            return
+        if len(values) == 1:  # Optuna has no intermediate values for several objectives
+            trial.report(values[0], candidate.seeds)
+        self.study.tell(trial, state=TrialState.PRUNED)
+
+    def _noted_point(self, number: int) -> Point | None:
+        if str(number) not in self._noted:
+            return None
+        point = json.loads(self._store.files.read(self._noted[str(number)]))
+        return point if self._is_new(point) else None
+
+    def _is_new(self, point: Point) -> bool:
+        try:
+            return self._planner.identity(point) not in self._seen
+        except InputError:  # such as attention with a tree
+            return False
+
+    def _proposals(self, number: int) -> Iterator[Point]:
+        """TPE's, then random points, then all. They follow from the number and the results told so far."""
+        rng = random.Random(digest([self._search.sampler_seed, number]))
+        for _ in range(_TPE_TRIES):
+            self.study.sampler = optuna.samplers.TPESampler(
+                seed=rng.getrandbits(32), n_startup_trials=max(self._search.batch, _LEAST_RANDOM_POINTS)
+            )
+            trial = self.study.ask(self._distributions)
+            # A proposal is yet to be rounded and checked. TPE ignores failed trials, so it leaves no trace.
+            self.study.tell(trial, state=TrialState.FAIL)
+            yield {name: axis.tidy(trial.params[name]) for name, axis in self._space.items()}
+        for _ in range(_RANDOM_TRIES):
+            yield draw(self._space, rng)
+        if size(self._space) <= _MOST_LISTED:
+            for values in product(*(axis.values for axis in self._space.values())):
+                yield dict(zip(self._space, values, strict=True))

@@ -1,0 +1,128 @@
+"""The settings that a search varies, and the values that each may take."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from orchestrator.errors import InputError
+from orchestrator.spec.documents import Node
+from orchestrator.spec.settings import SETTINGS, cell_value, check_name
+from orchestrator.spec.sweeps import Layer, read_value
+
+Point = dict[str, Any]
+"""A value for each setting of the space. A list is joined by commas, since Optuna keeps only plain values."""
+
+_DIGITS = 3
+_WANTED = (
+    "Write a list of choices, or a range such as {from: 32, to: 512} with `from` below `to`, and perhaps "
+    "either `step: 16` or `log: true`."
+)
+
+
+@dataclass(frozen=True)
+class Choices:
+    values: tuple[Any, ...]
+
+    def draw(self, rng: random.Random) -> Any:
+        return rng.choice(self.values)
+
+    def tidy(self, value: Any) -> Any:
+        return value
+
+
+@dataclass(frozen=True)
+class Range:
+    """Both ends are included."""
+
+    low: float
+    high: float
+    step: float | None
+    log: bool
+    whole: bool
+
+    @property
+    def count(self) -> float:
+        if not self.step:
+            return math.inf
+        return int((Decimal(repr(self.high)) - Decimal(repr(self.low))) / Decimal(repr(self.step))) + 1
+
+    def at(self, index: int) -> float:
+        value = Decimal(repr(self.low)) + index * Decimal(repr(self.step))
+        return int(value) if self.whole else float(value)
+
+    @property
+    def values(self) -> Sequence[float]:
+        return [self.at(index) for index in range(int(self.count))]
+
+    def draw(self, rng: random.Random) -> float:
+        if self.log:
+            return self.tidy(math.exp(rng.uniform(math.log(self.low), math.log(self.high))))
+        if self.step:
+            return self.at(rng.randrange(int(self.count)))
+        return self.tidy(rng.uniform(self.low, self.high))
+
+    def tidy(self, value: float) -> float:
+        """The nearest value that a person would write, so that a sweep file can name the very same run."""
+        if self.step:
+            return self.at(min(max(round((value - self.low) / self.step), 0), int(self.count) - 1))
+        # A narrow range needs more digits, or it would hold only a handful of values.
+        digits = _DIGITS + max(0, int(math.log10(self.high / (self.high - self.low))))
+        return min(max(float(f"{value:.{digits}g}"), self.low), self.high)
+
+
+Axis = Choices | Range
+
+
+def size(space: Mapping[str, Axis]) -> float:
+    return math.prod(float(a.count if isinstance(a, Range) else len(a.values)) for a in space.values())
+
+
+def draw(space: Mapping[str, Axis], rng: random.Random) -> Point:
+    return {name: axis.draw(rng) for name, axis in space.items()}
+
+
+def _range(name: str, node: Node, folder: Path) -> Range:
+    parts, kind = node.mapping(_WANTED, ("from", "to", "step", "log")), SETTINGS[name].kind
+    if kind not in (int, float):
+        raise node.refuse(f"{name} is not a number, so it has no range. Give it a list of choices.")
+    low, high = (read_value(name, parts[end], folder) if end in parts else None for end in ("from", "to"))
+    log = parts["log"].value if "log" in parts else False
+    if low is None or high is None or low >= high or not isinstance(log, bool) or (log and "step" in parts):
+        raise node.refuse(_WANTED)
+    if low < 0 or (log and not low):
+        raise parts["from"].refuse(f"Start this range above 0, or give {name} a list of choices.")
+    step: Any = 1 if kind is int else None
+    if "step" in parts:
+        step = parts["step"].value
+        number = isinstance(step, int | float) and not isinstance(step, bool)
+        if not number or not 0 < step <= (high - low) * (1 + 1e-9) or kind(step) != step:
+            raise parts["step"].refuse(
+                f"Give a {'whole ' * (kind is int)}number above 0 that fits between `from` and `to`."
+            )
+        step = kind(step)
+    found = Range(low, high, step, log, kind is int)
+    return Range(low, found.at(int(found.count) - 1), step, log, kind is int) if step else found
+
+
+def read_space(node: Node, folder: Path) -> Layer:
+    """Each setting's `Axis`."""
+    space = Layer()
+    for name, axis in node.mapping("Write a space as `name: [choices]` or `name: {from: 1, to: 9}`.").items():
+        check_name(name, axis.place)
+        if isinstance(axis.value, Mapping):
+            space.values[name] = _range(name, axis, folder)
+        else:
+            values = (
+                cell_value({name: read_value(name, item, folder)}, name) for item in axis.items(_WANTED)
+            )
+            space.values[name] = Choices(tuple(dict.fromkeys(values)))
+        space.places[name] = axis.place
+    if not space.values:
+        raise InputError(
+            f"{node.place}: the space is empty. Name a setting to vary, as in `cell: [gru, lstm]`."
+        )
+    return space

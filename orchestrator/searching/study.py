@@ -1,0 +1,86 @@
+"""The study in Optuna's own storage, for optuna-dashboard. It is a mirror: the search never reads it."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from orchestrator.console import say
+from orchestrator.searching.candidates import Candidate
+from orchestrator.searching.definition import Search
+from orchestrator.searching.sampling import CONSTRAINT, distributions_of, objective_names, objectives
+from orchestrator.store.store import Store
+
+
+def _trial(candidate: Candidate, search: Search) -> FrozenTrial:
+    standing = candidate.standing
+    notes: dict[str, Any] = {
+        "candidate": candidate.number,
+        "state": candidate.state,
+        "seeds": candidate.seeds,
+    }
+    known: dict[str, Any] = {"params": candidate.point, "distributions": distributions_of(search)}
+    if not standing:
+        return optuna.create_trial(state=TrialState.FAIL, user_attrs=notes, **known)
+    for task in search.tasks:
+        notes |= {f"{task} gen (search half)": standing.gen[task], f"{task} test_exact": standing.test[task]}
+    return optuna.create_trial(
+        state=TrialState.PRUNED if candidate.stopped_early else TrialState.COMPLETE,
+        values=objectives(standing, search),
+        constraints={CONSTRAINT: standing.shortfall},
+        user_attrs=notes,
+        **known,
+    )
+
+
+class StudyMirror:
+    """Trials are added whole, once they have ended, so a kill cannot leave one RUNNING."""
+
+    def __init__(self, search: Search, store: Store) -> None:
+        self._search, self._path = search, store.mirrors / "optuna.db"
+        self.name, self.url = f"{search.title} {search.key[:8]}", f"sqlite:///{self._path}"
+        self._storage: optuna.storages.RDBStorage | None = None
+        self._warned = False
+
+    def sync(self, candidates: Sequence[Candidate]) -> None:
+        try:
+            self._sync([_trial(candidate, self._search) for candidate in candidates])
+        except Exception as error:  # whatever is wrong with the database, the search goes on
+            if not self._warned:
+                cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+                say(
+                    f"{self._path} is not being updated ({cause}). Delete it, and the next command rebuilds it."
+                )
+            self._warned = True
+
+    def _open(self) -> optuna.Study:
+        if not self._storage:
+            if not self._path.exists():  # it takes its name only once its tables are all there
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                draft = self._path.with_name(f"optuna-{os.urandom(4).hex()}.new")
+                optuna.storages.RDBStorage(f"sqlite:///{draft}").engine.dispose()
+                draft.rename(self._path)
+            self._storage = optuna.storages.RDBStorage(self.url)
+        names = objective_names(self._search)
+        study = optuna.create_study(
+            storage=self._storage,
+            study_name=self.name,
+            directions=["maximize"] * len(names),
+            load_if_exists=True,
+        )
+        with warnings.catch_warnings(action="ignore"):
+            study.set_metric_names([f"{name} (search half, not confirmed)" for name in names])
+        return study
+
+    def _sync(self, trials: list[FrozenTrial]) -> None:
+        study = self._open()
+        kept = study.get_trials(deepcopy=False)
+        in_order = all(trial.user_attrs.get("candidate") == trial.number for trial in kept)
+        pairs = zip(kept, trials, strict=False)
+        if not in_order or any((a.params, a.user_attrs) != (b.params, b.user_attrs) for a, b in pairs):
+            optuna.delete_study(study_name=self.name, storage=self._storage or self.url)
+            study, kept = self._open(), []
+        study.add_trials(trials[len(kept) :])

@@ -1,0 +1,163 @@
+"""What a search found, as plain data and as sentences."""
+
+from collections import Counter
+from typing import Any
+
+from orchestrator.analysis.conditions import show
+from orchestrator.console import count
+from orchestrator.searching.candidates import COMPLETE, DID_NOT_LEARN, FAILED, PRUNED, Candidate, front
+from orchestrator.searching.confirmation import (
+    HIERARCHICAL,
+    NOT_HIERARCHICAL,
+    THRESHOLD,
+    UNDECIDED,
+    Confirmation,
+)
+from orchestrator.searching.loop import Findings
+from orchestrator.spec.settings import Settings, cell_value
+
+Data = dict[str, Any]
+_VERDICTS = {
+    HIERARCHICAL: f"It is hierarchical on every task: the whole interval lies above {THRESHOLD}.",
+    NOT_HIERARCHICAL: f"It is not hierarchical on every task: the whole interval lies below {THRESHOLD}.",
+    UNDECIDED: "Whether it is hierarchical on every task is undecided. More confirmation seeds may tell.",
+    DID_NOT_LEARN: "On the fresh seeds it misses the constraint on test_exact, so this is no evidence of a bias.",
+}
+
+
+def describe(settings: Settings) -> str:
+    return (
+        ", ".join(f"{name}={show(cell_value(settings, name)) or 'none'}" for name in settings) or "defaults"
+    )
+
+
+def _trial(candidate: Candidate, found: Findings) -> Data:
+    standing = candidate.standing
+    return {
+        "candidate": candidate.number,
+        "state": candidate.state,
+        "settings": found.planner.applied(candidate.point),
+        "seeds": candidate.seeds,
+        "diverged": sum(score.status == "diverged" for score in candidate.scores),
+        "search_figure": standing and standing.worst,
+        "search_gen_hierarchical": standing and standing.gen,
+        "test_exact": standing and standing.test,
+    }
+
+
+def _finalist(confirmation: Confirmation, found: Findings) -> Data:
+    candidate, standing = confirmation.candidate, confirmation.standing
+    assert candidate.standing
+    return {
+        "candidate": candidate.number,
+        "settings": found.planner.applied(candidate.point),
+        "verdict": confirmation.verdict,
+        "gen_hierarchical": standing and standing.worst,
+        "interval": confirmation.interval(),
+        "search_figure": candidate.standing.worst,
+        "seeds": found.planner.search.fresh_seeds,
+        "diverged": sum(score.status == "diverged" for score in confirmation.scores),
+        "tasks": {
+            task: {
+                "gen_hierarchical": standing and standing.gen[task],
+                "interval": confirmation.interval(task),
+                "test_exact": standing and standing.test[task],
+                "search_figure": figure,
+            }
+            for task, figure in candidate.standing.gen.items()
+        },
+    }
+
+
+def tally(found: Findings) -> Data:
+    return {name: getattr(found, name) for name in ("trained", "reused", "failed", "interrupted")}
+
+
+def summarize(found: Findings) -> Data:
+    """The same whether the runs were trained or reused."""
+    search = found.planner.search
+    finalists = [_finalist(confirmation, found) for confirmation in found.confirmations]
+    return {
+        "name": search.name,
+        "quick": search.quick,
+        "objective": search.objective,
+        "min_test_exact": search.min_test_exact,
+        "budget": search.budget,
+        "exhausted": found.exhausted,
+        "confirmed": finalists[0] if finalists else None,
+        "finalists": finalists,
+        "front": [candidate.number for candidate in front(found.candidates)],
+        "trials": [_trial(candidate, found) for candidate in found.candidates],
+    }
+
+
+def figure_text(result: Data) -> str:
+    if result["gen_hierarchical"] is None:
+        return "no figure, since runs failed"
+    ends = result["interval"]
+    spread = f"95% interval {ends[0]:.3f} to {ends[1]:.3f}" if ends else "too few seeds for a 95% interval"
+    return f"{result['gen_hierarchical']:.3f} ({spread})"
+
+
+def headline(summary: Data) -> list[str]:
+    best = summary["confirmed"]
+    if not best:
+        return [
+            f"Nothing to confirm: no candidate finished with a median test_exact of {summary['min_test_exact']:g} "
+            "on every task. Train longer, raise the budget, or lower min_test_exact."
+        ]
+    lines = [f"The search's best is candidate {best['candidate']}: {describe(best['settings'])}."]
+    if best["verdict"] == FAILED:
+        return [
+            *lines,
+            "It is not confirmed, since some of its runs failed. The same command tries them again.",
+        ]
+    return [
+        *lines,
+        f"Confirmed: {figure_text(best)}, the worst task's median gen_hierarchical over "
+        f"{count(best['seeds'], 'fresh seed')} on the held-out half of the gen set. {_VERDICTS[best['verdict']]}",
+        f"The search's own figure was {best['search_figure']:.3f}. Selection inflates it; do not report it.",
+    ]
+
+
+def cautions(summary: Data) -> list[str]:
+    lines = ["A quick search: it shows that everything runs, and its figures mean nothing."] * summary[
+        "quick"
+    ]
+    best = summary["confirmed"]
+    for other in summary["finalists"][1:]:
+        comparable = best["verdict"] != FAILED and other["verdict"] not in (FAILED, DID_NOT_LEARN)
+        if comparable and other["gen_hierarchical"] > best["gen_hierarchical"]:
+            lines.append(
+                f"Candidate {other['candidate']} scored higher in the confirmation: {figure_text(other)}. It is not "
+                "the headline, since choosing by the confirmation would inflate that figure too."
+            )
+    if diverged := sum(finalist["diverged"] for finalist in summary["finalists"]):
+        lines.append(f"{count(diverged, 'confirmation run')} diverged. Each counts as 0.")
+    if failed := sum(trial["state"] == FAILED for trial in summary["trials"]):
+        lines.append(f"{count(failed, 'candidate')} had failed runs and took no part in the ranking.")
+    return lines
+
+
+def extent(summary: Data) -> str:
+    states = Counter(trial["state"] for trial in summary["trials"])
+    parts = [
+        f"{states[state]:,} {state}" for state in (COMPLETE, PRUNED, DID_NOT_LEARN, FAILED) if states[state]
+    ]
+    ended = " No new point was left in the space." * summary["exhausted"]
+    return f"{count(len(summary['trials']), 'candidate')}: {', '.join(parts)}.{ended}"
+
+
+def console_text(summary: Data) -> str:
+    lines = [extent(summary), *headline(summary), *cautions(summary)]
+    for finalist in summary["finalists"]:
+        lines += [
+            "",
+            f"Candidate {finalist['candidate']} ({finalist['verdict']}): {describe(finalist['settings'])}",
+        ]
+        for task, own in finalist["tasks"].items():
+            test = "" if own["test_exact"] is None else f", test_exact {own['test_exact']:.3f}"
+            lines.append(
+                f"  {task:<10}confirmed {figure_text(own)}{test}; in the search {own['search_figure']:.3f}"
+            )
+    return "\n".join(lines)
