@@ -14,21 +14,36 @@ class CheckpointError(ValueError):
     pass
 
 
-def _read_half(folder: Path, half: str) -> Weights:
-    # Files are named TASK.encoder.0.0.N; among several, the highest numbers were saved last.
+def _files(folder: Path) -> tuple[Path, Path]:
+    """The encoder and decoder saved last. Files are named TASK.encoder.0.0.N, with N rising."""
     files = sorted(
-        folder.glob(f"*.{half}*"), key=lambda path: [int(n) for n in re.findall(r"\d+", path.name)]
+        folder.glob("*.encoder*"),
+        key=lambda path: ([int(n) for n in re.findall(r"\d+", path.name)], path.name),
     )
     if not files:
         raise CheckpointError(
-            f"{folder}: no file named like TASK.{half}.0.0.0. Name the folder that holds it."
+            f"{folder}: no file named like TASK.encoder.0.0.0. Name the folder that holds it."
         )
+    tasks = sorted({path.name.rpartition(".encoder")[0] for path in files})
+    if len(tasks) > 1:
+        raise CheckpointError(
+            f"{folder}: holds the models of {' and '.join(tasks)}. Give each a folder of its own."
+        )
+    decoder = folder / ".decoder".join(files[-1].name.rsplit(".encoder", 1))
+    if not decoder.exists():
+        raise CheckpointError(
+            f"{folder}: no file named {decoder.name} beside {files[-1].name}. Use both files of one run."
+        )
+    return files[-1], decoder
+
+
+def _read_half(file: Path, half: str) -> Weights:
     try:
-        tensors = torch.load(files[-1], map_location="cpu", weights_only=True)
+        tensors = torch.load(file, map_location="cpu", weights_only=True)
         return {f"{half}.{name}": tensor.detach().float().numpy() for name, tensor in tensors.items()}
     except Exception as error:  # torch raises many kinds for a damaged or unsafe file
         raise CheckpointError(
-            f"{files[-1]}: not a torch state dict that loads with weights_only=True ({type(error).__name__}). "
+            f"{file}: not a torch state dict that loads with weights_only=True ({type(error).__name__}). "
             "Copy it again, or save the model's state_dict()."
         ) from error
 
@@ -56,10 +71,11 @@ def recognize(weights: Weights, slots: int = 20, parses: str = "correct") -> tup
 
 
 def load(folder: Path, slots: int = 20, parses: str = "correct", device: torch.device | str = "cpu") -> Stack:
-    weights = _read_half(folder, "encoder") | _read_half(folder, "decoder")
+    encoder, decoder = _files(folder)
+    weights = _read_half(encoder, "encoder") | _read_half(decoder, "decoder")
     try:
         architecture, hidden = recognize(weights, slots, parses)
-    except (KeyError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
         raise CheckpointError(
             f"{folder}: its tensors fit none of the authors' architectures ({error})."
         ) from error

@@ -48,7 +48,10 @@ def exact_matches(stack: Stack, data: Buckets, tick: Tick | None = None) -> np.n
     """How many targets each run's output equals. An output that outlasts its target is already wrong."""
     hits_R = torch.zeros(stack.runs, dtype=torch.int64, device=stack.device)
     for _, batch in _all_batches(stack, data, tick):
-        hits_R += (_decode(stack, batch, batch.target.shape[2]) == batch.target).all(2).sum(1)
+        equal_RB = (_decode(stack, batch, batch.target.shape[2]) == batch.target).all(2)
+        if stack.architecture.decoder != "tree":  # without an end mark, the output would have gone on
+            equal_RB &= is_end(batch.target).any(2)
+        hits_R += equal_RB.sum(1)
     return hits_R.cpu().numpy()
 
 
@@ -61,7 +64,8 @@ def predict(stack: Stack, data: Buckets, tick: Tick | None = None) -> np.ndarray
     end near their target's length, so only the others are decoded again as far as the limit.
     """
     longest = {length: batch.target.shape[-1] for length, batch in data.batches.items()}
-    output = np.full((stack.runs, data.count, max([MAX_OUTPUT, *longest.values()])), PAD, dtype=np.int16)
+    ids = np.int16 if stack.architecture.vocabulary <= 2**15 else np.int32
+    output = np.full((stack.runs, data.count, max([MAX_OUTPUT, *longest.values()])), PAD, dtype=ids)
     for length, rows in data.rows.items():
         limit, unended = max(MAX_OUTPUT, longest[length]), np.arange(len(rows))
         for steps in sorted({min(longest[length] + 3, limit), limit}):

@@ -62,7 +62,7 @@ def joins(tokens_NT: np.ndarray, depths: np.ndarray | None, parses: str) -> np.n
         depths = np.broadcast_to(gaps, real.shape)
     elif depths is None:
         raise ValueError("a tree model needs parses, and these examples have none")
-    depths = np.where(real, depths[:, : longest - 1], longest)
+    depths = np.where(real, depths[:, : longest - 1].astype(np.int64), np.iinfo(np.int64).max)
     left = np.zeros((count, longest - 1), dtype=np.int64)
     for gap in gaps[1:]:  # a node starts just after the nearest gap on its left that is nearer the root
         left[:, gap] = np.where(depths[:, :gap] < depths[:, gap, None], gaps[:gap] + 1, 0).max(1)
@@ -70,10 +70,23 @@ def joins(tokens_NT: np.ndarray, depths: np.ndarray | None, parses: str) -> np.n
     return np.take_along_axis(slots, depths.argsort(1, kind="stable")[..., None], 1)
 
 
+def _check(examples: Examples, architecture: Architecture) -> None:
+    # In a stack, an id past the vocabulary would quietly read the next run's embeddings.
+    highest = max(examples.source.max(initial=0), examples.target.max(initial=0))
+    if highest >= architecture.vocabulary:
+        raise ValueError(f"token id {highest} is outside the model's vocabulary of {architecture.vocabulary}")
+    longest = examples.lengths.max(initial=0)
+    if architecture.attention != "none" and longest > architecture.slots:
+        raise ValueError(
+            f"a source of {longest} words does not fit the model's {architecture.slots} attention slots"
+        )
+
+
 class Buckets:
     """Examples grouped by source length, on the device. Row −1 of each is a filler without a target."""
 
     def __init__(self, examples: Examples, architecture: Architecture, device: torch.device) -> None:
+        _check(examples, architecture)
         self.lengths, self.count = examples.lengths, len(examples)
         self.rows = {
             int(length): np.flatnonzero(self.lengths == length) for length in np.unique(self.lengths)

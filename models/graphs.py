@@ -12,8 +12,8 @@ Step = Callable[[int, Tensor, Tensor], None]
 class GraphedStep:
     """A length's first step runs eagerly, as the warm-up that capture needs. Its second is captured."""
 
-    def __init__(self, step: Step, device: torch.device) -> None:
-        self._step, self._device = step, device
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
         self._stream = torch.cuda.Stream(device)
         self._pool = torch.cuda.graph_pool_handle()  # graphs share memory: none outlives its own replay
         self._inputs: tuple[Tensor, Tensor] | None = None
@@ -21,32 +21,37 @@ class GraphedStep:
         self.graphs: dict[int, torch.cuda.CUDAGraph] = {}
         self.failure: str | None = None
 
-    def __call__(self, length: int, choices: Tensor, schedule: Tensor) -> None:
+    def __call__(self, step: Step, length: int, choices: Tensor, schedule: Tensor) -> None:
+        """Always give the same `step`. Keeping it would make a cycle that holds a dropped stack's memory."""
         if self._inputs is None:
             self._inputs = torch.empty_like(choices), torch.empty_like(schedule)
         self._inputs[0].copy_(choices)
         self._inputs[1].copy_(schedule)
         if length in self._warm and length not in self.graphs and not self.failure:
-            self._capture(length, *self._inputs)
+            self._capture(step, length, *self._inputs)
         if length in self.graphs:
             self.graphs[length].replay()
             return
         current = torch.cuda.current_stream(self._device)
         self._stream.wait_stream(current)
         with torch.cuda.stream(self._stream):
-            self._step(length, *self._inputs)
+            step(length, *self._inputs)
         current.wait_stream(self._stream)
         self._warm.add(length)
 
-    def _capture(self, length: int, choices: Tensor, schedule: Tensor) -> None:
+    def _capture(self, step: Step, length: int, choices: Tensor, schedule: Tensor) -> None:
         graph = torch.cuda.CUDAGraph()
         try:
-            with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
-                self._step(length, choices, schedule)  # recorded, not run
+            # The outer context restores the current stream, which a failed capture does not.
+            with (
+                torch.cuda.stream(self._stream),
+                torch.cuda.graph(graph, pool=self._pool, stream=self._stream),
+            ):
+                step(length, choices, schedule)  # recorded, not run
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:
-            self.failure = str(error).splitlines()[0]
+            self.failure = (str(error) or type(error).__name__).splitlines()[0]
             warnings.warn(
                 f"CUDA graph capture failed, so training runs eagerly: {self.failure}", stacklevel=2
             )

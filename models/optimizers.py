@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from models.config import RunConfig
+from models.parameters import Parameter
 from models.stack import Stack
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -62,7 +63,7 @@ class Optimizer:
                 self._update(self._gradients(), *schedule_3R.view(3, -1, 1, 1))
 
     def _gradients(self) -> list[Tensor]:
-        found = {}
+        found: dict[Parameter, Tensor] = {}
         for parameter, x, g in self._stack.layers.gradients():
             gradient = g.sum(1, keepdim=True) if x is None else torch.bmm(x.mT, g)
             found[parameter] = found[parameter] + gradient if parameter in found else gradient

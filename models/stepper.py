@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
@@ -43,9 +44,7 @@ class Stepper:
         )
         self._forcing = np.array([run.teacher_forcing for run in runs])
         self._dropout = draws.Dropout([run.dropout for run in runs], stack.device)
-        self.graphed = (
-            GraphedStep(self.step, stack.device) if graphs and stack.device.type == "cuda" else None
-        )
+        self.graphed = GraphedStep(stack.device) if graphs and stack.device.type == "cuda" else None
 
     def draw(self, first: int, count: int) -> tuple[list[int], Tensor, Tensor]:
         """The arguments of `step` for many steps, sent to the device at once."""
@@ -68,7 +67,7 @@ class Stepper:
         self.totals_2R += torch.stack([loss_R.detach().double(), words_R.double()])
 
     def run(self, first: int, count: int) -> None:
-        step: Step = self.graphed or self.step
+        step: Step = partial(self.graphed, self.step) if self.graphed else self.step
         with arithmetic(), torch.enable_grad():
             for arguments in zip(*self.draw(first, count), strict=True):
                 step(*arguments)

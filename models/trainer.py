@@ -42,7 +42,16 @@ class Cohort:
         self._train, self._dev = (Buckets(examples, architecture, self.device) for examples in (train, dev))
         self._members: list[int] = []
         self._block = 1
+        self._torn = False
         self.stepper: Stepper | None = None
+        for run, state in zip(self.runs, self.states, strict=True):
+            evaluated = state.curve[-1]["step"] if state.curve else 0
+            if (
+                not state.ended
+                and run.max_steps is not None
+                and (state.step > run.max_steps or evaluated >= run.max_steps)
+            ):
+                raise ValueError(f"a run at step {state.step} cannot go on to max_steps={run.max_steps}")
 
     @property
     def done(self) -> bool:
@@ -53,6 +62,7 @@ class Cohort:
 
         How training is cut into calls has no effect on its results. If `tick` raises, `states` stay valid.
         """
+        self._check_whole()
         first = min(state.step for state in self.states if not state.ended)
         members = [i for i, state in enumerate(self.states) if not state.ended and state.step == first]
         stepper = self.stepper if self.stepper and members == self._members else self._regroup(members)
@@ -70,9 +80,16 @@ class Cohort:
 
     def sync(self) -> None:
         """Copy the stack's weights and optimizer state into `states`."""
+        self._check_whole()
         for place, i in enumerate(self._members):
             if not self.states[i].ended:
                 self._export(place)
+
+    def _check_whole(self) -> None:
+        if self._torn:
+            raise RuntimeError(
+                "training stopped inside a step, so the weights belong to no step; resume from a checkpoint"
+            )
 
     def _export(self, place: int) -> None:
         assert self.stepper
@@ -115,12 +132,14 @@ class Cohort:
         stop, deadline = min(stops), time.monotonic() + seconds
         while step < stop:
             count, began = min(stop - step, self._block), time.monotonic()
+            self._torn = True
             stepper.run(step, count)
             if self.device.type == "cuda":
                 torch.cuda.synchronize(self.device)
             step += count
             for i in self._members:
                 self.states[i].step = step
+            self._torn = False
             now = time.monotonic()
             self._block = max(1, min(4 * self._block, 1000, int(0.5 * count / max(now - began, 1e-6))))
             if now >= deadline:

@@ -75,6 +75,12 @@ class Block:
         return x + drop(self.contract(functional.gelu(self.expand(self.norms[-1](x)))))
 
 
+def _waves(positions: int, width: int, device: torch.device) -> Tensor:
+    unit = torch.arange(width, device=device)
+    angles = torch.arange(positions, device=device)[:, None] / 10_000 ** (unit // 2 * 2 / width)
+    return torch.where(unit % 2 == 0, angles.sin(), angles.cos())
+
+
 class Tower:
     """Embeddings, positions, blocks and a last norm."""
 
@@ -89,11 +95,10 @@ class Tower:
         self.norm = Norm(layers.scope("norm"))
         longest = 1 + architecture.slots + max(MAX_OUTPUT, 2 * architecture.slots)
         self.learned = layers.embedding("positions", longest) if architecture.positions == "learned" else None
-        self.waves = None
-        if architecture.positions == "sinusoidal":
-            unit = torch.arange(layers.width)
-            angles = torch.arange(longest)[:, None] / 10_000 ** (unit // 2 * 2 / layers.width)
-            self.waves = torch.where(unit % 2 == 0, angles.sin(), angles.cos()).to(layers.device)
+        self.waves = (
+            _waves(longest, layers.width, layers.device) if architecture.positions == "sinusoidal" else None
+        )
+        self.longest = longest
 
     def __call__(
         self, words_RBT: Tensor, first: int, visible: int, memory: Tensor | None, cache: Cache, drop: Drop
@@ -104,9 +109,14 @@ class Tower:
         x = x * x.shape[-1] ** 0.5
         seen = torch.arange(first + length, device=x.device)
         if self.learned:
+            if len(seen) > self.longest:  # the lookup would land in the next run's table
+                raise ValueError(
+                    f"{len(seen)} positions are needed but {self.longest} are learned; use sinusoidal positions"
+                )
             x = x + self.learned(seen[first:].expand(runs, 1, -1))
         elif self.waves is not None:
-            x = x + self.waves[first : first + length]
+            waves = self.waves if len(seen) <= self.longest else _waves(len(seen), x.shape[-1], x.device)
+            x = x + waves[first : first + length]
         penalty = None
         if length > 1 and visible < first + length:
             penalty = x.new_zeros(length, first + length)
