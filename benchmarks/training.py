@@ -142,6 +142,9 @@ def main() -> None:
     )
     parser.add_argument("--steps", type=int, default=20, help="steps per round")
     parser.add_argument("--rounds", type=int, default=7, help="the median round is reported")
+    parser.add_argument(
+        "--train-size", type=int, default=DataConfig().train_size, help="sentences to draw batches from"
+    )
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     if options.device.startswith("cuda") and not torch.cuda.is_available():
@@ -149,7 +152,7 @@ def main() -> None:
     torch.set_num_threads(1)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # numpy's, read by the measuring processes as they start
 
-    dataset = build_dataset(DataConfig())
+    dataset = build_dataset(DataConfig(train_size=options.train_size))
     train, dev = (
         Examples(split.source, split.target, split.source_tree, split.target_tree)
         for split in (dataset.splits["train"], dataset.splits["dev"])

@@ -1,11 +1,14 @@
 """Small random data and short cuts for the model tests."""
 
 import numpy as np
+import pytest
 import torch
 
+from benchmarks.plain import PlainRun
 from models.cells import CELLS
 from models.config import OBJECTIVES, PAD, Architecture, Protocol, RunConfig
 from models.examples import Examples
+from models.stack import Stack
 from models.trainer import Cohort
 
 CPU = torch.device("cpu")
@@ -82,7 +85,60 @@ def cohort(architecture, runs, train=None, device="cpu", states=None, graphs=Tru
     return Cohort(architecture, protocol, runs, train, examples(20, seed=1), device, states, graphs=graphs)
 
 
+def sizes_for(architecture):
+    """Two runs' hidden sizes, unequal where the model allows."""
+    return [6, 18] if architecture.pads else [8, 8]
+
+
+def drawn(architecture, sizes, scale=1, device=CPU):
+    """A stack at its initial weights. Run i has seed i."""
+    stack = Stack(architecture, sizes, device)
+    runs = [stack.parameters.draw(seed, size) for seed, size in enumerate(sizes)]
+    stack.parameters.load([{name: scale * array for name, array in run.items()} for run in runs])
+    return stack
+
+
+def oracle(stack, place, protocol=None, run=None):
+    """One run of a stack as a plain torch model."""
+    run = run or RunConfig(hidden_size=stack.parameters.hidden_sizes[place], dropout=0)
+    plain = PlainRun(stack.architecture, protocol or Protocol(), run)
+    plain.load(stack.parameters.export(place))
+    return plain
+
+
+def every(architectures):
+    """Parametrize a test by architecture."""
+    return pytest.mark.parametrize(
+        "architecture", [ARCHITECTURES[name] for name in architectures], ids=list(architectures)
+    )
+
+
+def without_times(state):
+    arrays, values = state.flatten()
+    return arrays, {**values, "curve": [{**point, "time": None} for point in state.curve]}
+
+
+def assert_identical(ours, theirs):
+    """Lists of run states, bit for bit."""
+    for pair in zip(ours, theirs, strict=True):
+        (arrays, values), (other_arrays, other_values) = map(without_times, pair)
+        assert values == other_values and arrays.keys() == other_arrays.keys()
+        assert_close(arrays, other_arrays, 0)
+
+
+def assert_close_after_adam(ours, theirs, squares, tolerance):
+    """A run's state against weights, but for those whose gradient is rounding noise, which Adam scales up.
+
+    These are the bias of a Transformer's keys, and the last unit of an ON-LSTM, whose input gate is 1 − 1.
+    """
+    for name, array in ours.weights.items():
+        square = np.maximum(ours.square[name], np.asarray(squares[name]))
+        noisy = (square > 0) & (square < 1e-14)
+        assert noisy.mean() < 0.5 or name.endswith("key.bias"), name
+        assert_close({name: array[~noisy]}, {name: np.asarray(theirs[name])[~noisy]}, tolerance)
+
+
 def assert_close(ours, theirs, tolerance):
     assert ours
     for name, array in ours.items():
-        np.testing.assert_allclose(array, theirs[name], atol=tolerance, rtol=0, err_msg=name)
+        np.testing.assert_allclose(array, theirs[name], atol=tolerance, rtol=0, equal_nan=False, err_msg=name)

@@ -9,7 +9,9 @@ import torch
 from models import kernels
 from models.cells import CELLS
 from models.config import Architecture
+from models.costs import FUSED as PLANNED_AS_FUSED
 from models.fused import taped
+from models.fused.gates import GATES
 
 from .helpers import WORDS, assert_close, cohort, examples, fixed_length
 
@@ -27,15 +29,15 @@ FUSED = [
 ]
 
 
-def trained(monkeypatch, architecture, fused, batch_size=3):
-    """Three runs of mixed sizes with dropout, and how many fused loops ran."""
+def trained(monkeypatch, architecture, fused, sizes=(5, 16, 20), steps=8):
+    """Runs of mixed sizes with dropout, and how many fused loops ran."""
     loops, run = [], taped.run
     with monkeypatch.context() as patch:
         patch.setattr(kernels, "has_small_kernels", lambda: fused)
         patch.setattr(taped, "run", lambda *arguments: loops.append(1) or run(*arguments))
-        runs = [fixed_length(8, seed=size, hidden_size=size, dropout=0.2) for size in (5, 16, 20)]
+        runs = [fixed_length(steps, seed=size, hidden_size=size, dropout=0.2) for size in sizes]
         train = examples(22, lengths=(2, 4, 7))
-        return cohort(architecture, runs, train, batch_size=batch_size).train(), len(loops)
+        return cohort(architecture, runs, train, batch_size=3).train(), len(loops)
 
 
 @pytest.mark.parametrize(
@@ -47,6 +49,26 @@ def test_fused_training_equals_the_definition(monkeypatch, architecture):
     for ours, theirs in zip(fused, defined, strict=True):
         assert_close(ours.weights, theirs.weights, 2e-6)
         assert ours.curve[0]["train_loss"] == pytest.approx(theirs.curve[0]["train_loss"], abs=1e-5)
+
+
+def test_the_planner_knows_which_models_are_fused():
+    assert (
+        {name for name, cell in CELLS.items() if cell in GATES}
+        == set(BUILT_IN)
+        == set(PLANNED_AS_FUSED) - {"tree"}
+    )
+
+
+@pytest.mark.parametrize(
+    "halves", [("gru", "gru", "location"), ("on_lstm", "lstm", "content"), ("tree", "tree")]
+)
+def test_sizes_that_need_strips_and_panels_train_alike(monkeypatch, halves):
+    architecture = Architecture(WORDS, *halves)
+    fused, defined = (
+        trained(monkeypatch, architecture, fused, (250, 256), steps=3)[0] for fused in (True, False)
+    )
+    for ours, theirs in zip(fused, defined, strict=True):
+        assert_close(ours.weights, theirs.weights, 2e-6)
 
 
 def test_a_subclass_of_a_built_in_cell_trains_by_its_own_step(monkeypatch):
@@ -69,5 +91,7 @@ def test_numpy_products_equal_torch_and_follow_updates(monkeypatch, inputs, outp
     matrix = kernels.Matrix(weight, bias)
     for _ in range(2):
         np.testing.assert_allclose(matrix(x), x.double() @ weight.double() + bias, atol=3e-4, rtol=0)
+        looped = matrix.for_loop(rows)(x.numpy())
+        np.testing.assert_allclose(looped, x.double() @ weight.double() + bias, atol=3e-4, rtol=0)
         weight.neg_()
         bias.add_(1)

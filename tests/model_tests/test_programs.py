@@ -1,0 +1,104 @@
+"""The example cell, the benchmark, and what the packages import."""
+
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from models.cells import CELLS
+from models.config import Architecture, halves
+
+from .helpers import WORDS, assert_close, cohort, drawn, fixed_length
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def minimal_gru():
+    runpy.run_path(str(ROOT / "examples" / "minimal_gru.py"))
+    yield Architecture(WORDS, "minimal_gru", "minimal_gru", "location")
+    del CELLS["minimal_gru"]
+
+
+def test_the_example_cell_follows_its_equations_and_their_gradients(minimal_gru):
+    assert "minimal_gru" in halves()
+    stack = drawn(minimal_gru, [16])
+    weights = {
+        name: torch.tensor(array, requires_grad=True) for name, array in stack.parameters.export(0).items()
+    }
+
+    def linear(name, *inputs):
+        return (
+            torch.cat(inputs, -1) @ weights[f"encoder.rnn.{name}.weight"].T
+            + weights[f"encoder.rnn.{name}.bias"]
+        )
+
+    x, h = torch.randn(2, 1, 3, 16, generator=torch.Generator().manual_seed(0))
+    f = linear("forget", x, h).sigmoid()
+    expected = (1 - f) * h + f * linear("new", x, f * h).tanh()
+    (ours,) = stack.network.encoder.cell.step(x, (h,))
+    torch.testing.assert_close(ours, expected)
+
+    (ours.sum() + expected.sum()).backward()
+    with torch.no_grad():
+        found = {p: g.sum(1, keepdim=True) if x is None else x.mT @ g for p, x, g in stack.layers.gradients()}
+    gradients = stack.parameters.export(
+        0, [found.get(p, torch.zeros_like(p.data)) for p in stack.parameters.all]
+    )
+    assert_close({name: w.grad for name, w in weights.items() if w.grad is not None}, gradients, 1e-5)
+
+
+def test_the_example_cell_learns_the_same_alone_and_padded(minimal_gru):
+    run = fixed_length(40, learning_rate=0.02, teacher_forcing=1)
+    (alone,) = cohort(minimal_gru, [run], eval_every=10, optimizer="adam").train()
+    mixed, _ = cohort(
+        minimal_gru, [run, fixed_length(40, hidden_size=20)], eval_every=10, optimizer="adam"
+    ).train()
+    assert alone.curve[-1]["train_loss"] < 0.9 * alone.curve[0]["train_loss"]
+    assert_close(mixed.weights, alone.weights, 1e-4)
+
+
+def python(*arguments):
+    return subprocess.run(
+        [sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def test_planning_needs_no_torch():
+    assert python("-c", "import sys, models.config, models.costs; print('torch' in sys.modules)") == "False\n"
+
+
+def test_models_grammar_and_the_benchmark_import_only_torch_and_numpy():
+    script = """
+import importlib, pkgutil, sys, numpy, torch
+before = set(sys.modules)
+for package in ("models", "grammar", "benchmarks"):
+    for module in pkgutil.walk_packages([package], package + "."):
+        if package != "benchmarks" or module.name.startswith(("benchmarks.plain", "benchmarks.training")):
+            importlib.import_module(module.name)
+print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+"""
+    assert set(python("-c", script).split()) - {"numpy", "torch"} == {"models", "grammar", "benchmarks"}
+
+
+def test_the_benchmark_reports_json():
+    options = [
+        "--only",
+        "gru-location-64",
+        "--runs",
+        "2",
+        "--steps",
+        "2",
+        "--rounds",
+        "1",
+        "--train-size",
+        "500",
+    ]
+    (row,) = json.loads(python("benchmarks/training.py", "--json", *options))["models"]
+    assert (row["model"], row["runs"]) == ("gru-location-64", 2)
+    assert row["ratio"] == pytest.approx(row["baseline_ms"] / row["stacked_ms"])
+    assert row["peak_mb"] > 0 and row["matrix_share"] > 0
