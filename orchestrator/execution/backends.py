@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from orchestrator.errors import InputError
@@ -12,12 +13,22 @@ from orchestrator.execution.options import Options
 NO_GPU = "--device cuda: there is no GPU that torch can use {}. Use --device cpu, or install a CUDA build of torch."
 
 
+@dataclass(frozen=True)
+class Round:
+    """How a batch of jobs ended."""
+
+    outgrown: bool = False
+    """They were checkpointed and stopped, to be packed again for a cluster that has changed."""
+    deaths: str = ""
+    """What is known of why a worker died."""
+
+
 class Backend(Protocol):
     def start(self) -> None: ...
 
     def capacity(self) -> Capacity: ...
 
-    def run(self, jobs: Sequence[Job], stop: threading.Event) -> None:
+    def run(self, jobs: Sequence[Job], stop: threading.Event) -> Round:
         """Return when the jobs have ended, or soon after `stop` is set. The store says what became of them."""
 
     def close(self) -> None: ...
@@ -45,12 +56,13 @@ class InProcess:
     def capacity(self) -> Capacity:
         return Capacity(1, gpu=True) if self._gpu else cpu_capacity(1, local_memory())
 
-    def run(self, jobs: Sequence[Job], stop: threading.Event) -> None:
+    def run(self, jobs: Sequence[Job], stop: threading.Event) -> Round:
         from orchestrator.execution.worker import Worker
 
         for job in jobs:
             if not stop.is_set():
                 Worker(job, stop.is_set).work()
+        return Round()
 
     def close(self) -> None:
         pass

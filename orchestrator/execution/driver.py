@@ -1,5 +1,6 @@
 """Trains what the store lacks of a plan."""
 
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -40,9 +41,13 @@ class Outcome:
     interrupted: bool = False
 
 
-def _backend(options: Options, store: Store) -> Backend:
+def _backend(options: Options, store: Store, session: str, stop: threading.Event) -> Backend:
     if not options.ray:
         return InProcess(options)
+    if options.cluster:
+        from orchestrator.execution.cluster import RayCluster
+
+        return RayCluster(options, store, session, stop)
     from orchestrator.execution.embedded import EmbeddedRay
 
     return EmbeddedRay(options)
@@ -128,7 +133,7 @@ class Driver:
 
     def _start(self) -> None:
         if not self._backend:
-            self._backend = backend = _backend(self.options, self.store)
+            self._backend = backend = _backend(self.options, self.store, self._session, self._interrupts.stop)
             self._exits.callback(self.store.leases.clear_stop, self._session)
             self._exits.callback(backend.close)
             backend.start()
@@ -136,13 +141,15 @@ class Driver:
 
     def _train(self, plan: Plan, missing: list[Run], before: dict[str, Entry]) -> None:
         assert self._backend
-        store, stop, waiting = self.store, self._interrupts.stop, False
+        store, stop, waiting, deaths = self.store, self._interrupts.stop, False, ""
         tries: Counter[tuple[str, int]] = Counter()  # per run and the step that it started from
         while not stop.is_set():
             elsewhere = store.leases.held_by_others(self._session)
             index = store.results.index(run.id for run in missing)
             missing = [
-                r for r in missing if index.get(r.id) == before.get(r.id) or index[r.id].status == "cut off"
+                r
+                for r in missing
+                if index.get(r.id) in (None, before.get(r.id)) or index[r.id].status == "cut off"
             ]
             if not missing:
                 return
@@ -160,7 +167,7 @@ class Driver:
             tries.update(starts.values())
             for run in free:
                 if tries[starts[run.id]] > _FRUITLESS_ROUNDS:
-                    record_failure(store, run, _DIED)
+                    record_failure(store, run, f"{_DIED}\n{deaths}".strip(), _DIED)
             free = [run for run in free if tries[starts[run.id]] <= _FRUITLESS_ROUNDS]
             # A run whose workers keep dying gets a last try alone, where it takes no other down with it.
             alone = {run.id for run in free if tries[starts[run.id]] == _FRUITLESS_ROUNDS}
@@ -176,4 +183,8 @@ class Driver:
                     Job(location, self._session, runs, self.options, capacity.gpu, plan.extensions)
                     for runs in cohorts
                 ]
-                self._backend.run(jobs, stop)
+                ended = self._backend.run(jobs, stop)
+                deaths = ended.deaths or deaths
+                if ended.outgrown:
+                    tries.subtract(starts.values())
+                    say("The cluster has changed, so what is left is packed again.")

@@ -1,6 +1,6 @@
 """Turns the runs that have ended into what the store keeps: predictions, metrics, curve and weights."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -107,9 +107,11 @@ def finish(
     provenance: dict[str, Any],
     keep_weights: bool,
     tick: Tick,
+    wanted: Container[str],
 ) -> None:
+    """Scores the runs together, and stores those that are `wanted`."""
     for run, state in ended:
-        if state.ended == "diverged":
+        if state.ended == "diverged" and run.id in wanted:
             store.results.commit(_base_record(run, state, provenance), {tables.CURVE: _curve(state)})
     ended = [(run, state) for run, state in ended if state.ended == "finished"]
     if not ended:
@@ -131,6 +133,8 @@ def finish(
         for side in ("source", "target")
     }
     for place, (run, state) in enumerate(ended):
+        if run.id not in wanted:
+            continue
         tick()
         counts = {
             k: v for name in splits for k, v in grammar.score(dataset, name, outputs[name][place]).items()

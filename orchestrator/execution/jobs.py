@@ -16,6 +16,8 @@ class Job:
     options: Options
     gpu: bool = False
     extensions: tuple[Extension, ...] = ()
+    code: str = ""
+    """On a cluster, the driver's `code_digest`."""
 
     def encode(self) -> str:
         return json.dumps(asdict(self))

@@ -1,5 +1,6 @@
 """How to train. Nothing here enters a run's id."""
 
+import os
 from dataclasses import dataclass
 
 from orchestrator.errors import InputError, suggest
@@ -11,7 +12,7 @@ DEVICES = ("auto", "cpu", "cuda")
 class Options:
     ray: bool = True
     address: str | None = None
-    """Of a running Ray cluster. Without it, Ray is embedded."""
+    """Of a running Ray cluster. Without it or RAY_ADDRESS, or with `local`, Ray is embedded."""
     cohort: int | None = None
     """Pins the packing: cohorts of exactly so many runs, as far as they are compatible."""
     workers: int | None = None
@@ -21,6 +22,12 @@ class Options:
     weights: bool = True
     checkpoint_seconds: float = 45.0
     mlflow: bool = True
+
+    @property
+    def cluster(self) -> str | None:
+        """The address of the cluster to train on. `ray job submit` sets RAY_ADDRESS."""
+        address = self.address or os.environ.get("RAY_ADDRESS")
+        return address if self.ray and address not in ("", "local") else None
 
     def __post_init__(self) -> None:
         if self.device not in DEVICES:

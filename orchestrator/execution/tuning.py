@@ -10,11 +10,15 @@ import tempfile
 import threading
 import time
 import warnings
+from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from orchestrator.errors import StoreError
+from orchestrator.execution.backends import Round
 from orchestrator.execution.capacity import Capacity
+from orchestrator.execution.fitness import objection
 from orchestrator.execution.jobs import Job
 from orchestrator.execution.options import Options
 from orchestrator.store.store import Store
@@ -31,6 +35,9 @@ RAY_ENVIRONMENT = {
 }
 _RETRIES_OF_A_LOST_WORKER = 3
 _GRACE_SECONDS = 20.0
+_SETTLING_SECONDS = 5.0
+"""Nodes join in bursts, so a cluster must keep its size for so long before work is packed again for it."""
+_MOST_PENDING = 100_000
 
 
 def import_ray() -> Any:
@@ -41,6 +48,7 @@ def import_ray() -> Any:
     import ray.tune
 
     if not os.environ.get("HIERSWEEP_RAY_LOGS"):
+        ray._private.worker._worker_logs_enabled = False  # or a worker's death is printed into `--json` output
         for name in ("ray", "ray.tune", "ray.train"):
             logging.getLogger(name).handlers = [logging.NullHandler()]
             logging.getLogger(name).propagate = False
@@ -50,8 +58,11 @@ def import_ray() -> Any:
 def _trial(config: dict[str, str]) -> dict[str, str]:
     from orchestrator.execution.worker import Worker
 
+    job = Job.decode(config["job"])
+    if job.code and (problem := objection(job.store, job.session, job.code, job.options.device)):
+        return {"store_error": problem}
     try:
-        Worker(Job.decode(config["job"])).work()
+        Worker(job).work()
     except StoreError as error:  # returned, since Tune would retry an exception
         return {"store_error": str(error)}
     return {"store_error": ""}
@@ -64,7 +75,10 @@ class _Tuning(threading.Thread):
         self, jobs: Sequence[Job], resources: dict[str, float], slots: int, stop: threading.Event
     ) -> None:
         super().__init__(daemon=True)
-        self._jobs, self._resources, self._slots, self._no_more = jobs, resources, slots, stop
+        self._jobs, self._resources, self.slots, self._no_more = jobs, resources, slots, stop
+        self.waiting = deque(jobs)
+        self.started: dict[str, Job] = {}
+        self.deaths = ""
         self.abort = threading.Event()
         self.error: BaseException | None = None
 
@@ -78,14 +92,19 @@ class _Tuning(threading.Thread):
     def _fit(self, folder: str) -> None:
         from ray import tune
 
-        tuning, waiting = self, iter(self._jobs)
+        tuning = self
 
         class Queue(tune.search.Searcher):
             def suggest(self, trial_id: str) -> Any:
-                job = None if tuning._no_more.is_set() or tuning.error else next(waiting, None)
-                return {"job": job.encode()} if job else self.FINISHED
+                if tuning._no_more.is_set() or tuning.error or not tuning.waiting:
+                    return self.FINISHED
+                if len(tuning.started) >= tuning.slots:  # Tune's own limit cannot follow a growing cluster
+                    return None
+                job = tuning.started[trial_id] = tuning.waiting.popleft()
+                return {"job": job.encode()}
 
             def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+                tuning.started.pop(trial_id, None)
                 if result and result.get("store_error"):
                     tuning.error = StoreError(result["store_error"])
 
@@ -104,13 +123,12 @@ class _Tuning(threading.Thread):
 
         Queue.__reduce__ = lambda self: (tune.search.BasicVariantGenerator, ())  # type: ignore[method-assign]
         # An autoscaler sees only pending trials, and by default a searcher has just one.
-        os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(self._slots)
-        tune.Tuner(
+        os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(_MOST_PENDING)
+        results = tune.Tuner(
             tune.with_resources(_trial, self._resources),
             tune_config=tune.TuneConfig(
                 search_alg=Queue(metric="done", mode="max"),
                 num_samples=len(self._jobs),
-                max_concurrent_trials=self._slots,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
@@ -122,6 +140,7 @@ class _Tuning(threading.Thread):
                 failure_config=tune.FailureConfig(max_failures=_RETRIES_OF_A_LOST_WORKER),
             ),
         ).fit()
+        self.deaths = str(results.errors[-1]) if results.errors else ""
 
 
 class TuneBackend:
@@ -131,21 +150,43 @@ class TuneBackend:
     def capacity(self) -> Capacity:
         raise NotImplementedError
 
-    def run(self, jobs: Sequence[Job], stop: threading.Event) -> None:
+    def run(self, jobs: Sequence[Job], stop: threading.Event) -> Round:
         resources = {"CPU": 1.0} | ({"GPU": self.options.gpu_fraction} if jobs[0].gpu else {})
-        tuning = _Tuning(jobs, resources, self.capacity().slots, stop)
+        planned = seen = replace(self.capacity(), gpu=jobs[0].gpu)
+        tuning = _Tuning(jobs, resources, planned.slots, stop)
         tuning.start()
-        while tuning.is_alive() and not stop.is_set() and not tuning.error:
+        looked = changed = time.monotonic()
+        outgrown = False
+        while tuning.is_alive() and not (stop.is_set() or tuning.error or outgrown):
             tuning.join(0.1)
+            if time.monotonic() - looked > 1:
+                now, looked = self.capacity(), time.monotonic()
+                if now != seen:
+                    seen, changed, tuning.slots = now, looked, now.slots
+                outgrown = looked - changed > _SETTLING_SECONDS and self._outgrown(tuning, planned, now)
         if tuning.is_alive():
             self._wind_down(tuning, jobs[0])
         if tuning.error and not stop.is_set():
             raise tuning.error
+        if outgrown and not stop.is_set():
+            tuning.join()
+            Store(jobs[0].store).leases.clear_stop(jobs[0].session)
+        return Round(outgrown, tuning.deaths)
+
+    def _outgrown(self, tuning: _Tuning, planned: Capacity, now: Capacity) -> bool:
+        """Whether GPUs have come or gone, or new slots stand empty that smaller cohorts would fill."""
+        left = [*tuning.started.copy().values(), *tuning.waiting.copy()]
+        idle = now.slots > max(planned.slots, len(left))
+        return now.gpu != planned.gpu or (
+            idle and not self.options.cohort and any(len(job.runs) > 1 for job in left)
+        )
 
     def _wind_down(self, tuning: _Tuning, job: Job) -> None:
         """Give the workers time to checkpoint, then end the trials."""
-        leases, deadline = Store(job.store).leases, time.monotonic() + _GRACE_SECONDS
+        deadline = time.monotonic() + _GRACE_SECONDS
+        tuning.waiting.clear()
         try:
+            leases = Store(job.store).leases
             leases.request_stop(job.session)
             while time.monotonic() < deadline and any(
                 lease.session == job.session for lease in leases.live()

@@ -1,6 +1,8 @@
 """Trains one job's cohort: claims its runs, resumes them, checkpoints, and stores each as it ends."""
 
 import gc
+import os
+import sys
 import threading
 import time
 import traceback
@@ -19,6 +21,7 @@ from orchestrator.execution.failures import record_failure
 from orchestrator.execution.jobs import Job
 from orchestrator.execution.packing import even_parts, run_cost
 from orchestrator.execution.provenance import processor, provenance
+from orchestrator.scoring import run_of
 from orchestrator.spec.extensions import activate
 from orchestrator.spec.runs import Run
 from orchestrator.store.leases import Lease
@@ -30,6 +33,11 @@ _FIRST_CHECKPOINT_SECONDS = 10.0
 _open = lru_cache(maxsize=1)(Store)  # a reused worker keeps its last dataset
 
 
+def _ray_node() -> str | None:
+    ray = sys.modules.get("ray")
+    return ray.get_runtime_context().get_node_id() if ray and ray.is_initialized() else None
+
+
 class _Stopped(Exception):
     pass
 
@@ -37,9 +45,12 @@ class _Stopped(Exception):
 class Worker:
     def __init__(self, job: Job, stop: Callable[[], bool] | None = None) -> None:
         self.job, self.store = job, _open(job.store)
-        self.device = torch.device("cuda" if job.gpu else "cpu")
+        self.device = torch.device("cuda" if job.gpu and torch.cuda.is_available() else "cpu")
         self._lease = Lease(job.session, dict.fromkeys((run.id for run in job.runs), 0))
         self._asked_to_stop, self._stopping, self._over = stop, threading.Event(), threading.Event()
+        self._gpu = self.device.type == "cuda"
+        if job.gpu and not self._gpu:
+            self._note(f"torch cannot use the GPUs of {self._lease.host}, so that node trains on its cores.")
 
     def work(self) -> None:
         """Errors of training are recorded as failed runs. Only a StoreError is raised."""
@@ -89,7 +100,7 @@ class Worker:
             activate(self.job.extensions)
             dataset = self.store.dataset(runs[0].data_key, runs[0].data)
             most = len(runs)
-            if self.job.gpu and not self.job.options.cohort:
+            if self._gpu and not self.job.options.cohort:
                 torch.cuda.empty_cache()
                 free, total = torch.cuda.mem_get_info()
                 most = run_cost(runs[0]).cohort_size(
@@ -122,20 +133,45 @@ class Worker:
             if left := self._missing(half):
                 self._train_or_split(left, dataset)
 
+    def _with_companions(self, runs: list[Run]) -> list[Run]:
+        """Adds the stored runs that ended together with some of these, whose worker was lost while storing them.
+
+        They are scored in one stack, and a stack without the others might round differently.
+        """
+        latest, own = self.store.checkpoints.latest(), {run.id: run for run in runs}
+        names = {latest[run].name if run in latest else None for run in own}
+        if None in names or len(names) > 1 or not any(latest[run].values["ended"] for run in own):
+            return runs
+        cohort = self.store.checkpoints.members(latest[runs[0].id].name)
+        stored = self.store.results.records(
+            c.run_id for c in cohort if c.values["ended"] and c.run_id not in own
+        )
+        known = {
+            run: run_of(record) for run, record in stored.items() if record["status"] == "finished"
+        } | own
+        whole = [known[c.run_id] for c in cohort if c.run_id in known]
+        return whole if len(whole) == len(known) else runs
+
     def _resume(self, runs: list[Run]) -> list[RunState]:
         checkpoints, states = self.store.checkpoints, []
         latest = checkpoints.latest()
         for run in runs:
-            state = checkpoints.load(latest[run.id]) if run.id in latest else None
-            if run.id in latest and not state:
-                self._note(f"The checkpoint of run {run.id} is cut off or damaged, so that run starts again.")
+            state = None
+            while run.id in latest and not (state := checkpoints.load(latest[run.id])):
+                self._note(
+                    f"A checkpoint of run {run.id} is cut off or damaged, so that run goes back further."
+                )
                 checkpoints.discard(latest[run.id])
+                latest = checkpoints.latest()
             if not state and run.lineage:
                 state = checkpoints.continuation(run.lineage, run.settings["max_steps"])
             states.append(state or RunState())
         return states
 
     def _train(self, runs: list[Run], dataset: grammar.Dataset) -> None:
+        wanted = {run.id for run in runs}
+        if len(runs) == len(self._lease.steps):  # not a part that was cut off to save memory
+            runs = self._with_companions(runs)
         first, options = runs[0], self.job.options
         torch.set_num_threads(1)
         torch.backends.cuda.matmul.allow_tf32 = first.settings["tf32"]
@@ -149,7 +185,7 @@ class Worker:
         cohort = Cohort(
             architecture, first.protocol, [run.config for run in runs], train, dev, self.device, states, probe
         )
-        device = torch.cuda.get_device_name() if self.job.gpu else processor()
+        device = torch.cuda.get_device_name() if self._gpu else processor()
         packing = {"runs": [run.id for run in runs], "started_at_steps": [state.step for state in states]}
         unstored, saved = dict(enumerate(runs)), None
 
@@ -184,13 +220,15 @@ class Worker:
                 if ended:
                     facts = provenance(
                         device=device,
+                        gpu=os.environ.get("CUDA_VISIBLE_DEVICES") if self.job.gpu else None,
+                        node=_ray_node(),
                         packing=packing,
                         seconds=time.monotonic() - began,
                         notes=self._lease.notes,
                     )
                     leaving = [(runs[i], states[i]) for i in ended]
                     finishing.finish(
-                        self.store, leaving, dataset, self.device, facts, options.weights, self._tick
+                        self.store, leaving, dataset, self.device, facts, options.weights, self._tick, wanted
                     )
                     for i in ended:
                         del unstored[i]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.errors import StoreError
-from orchestrator.store.files import Files, age, stamp
+from orchestrator.store.files import Files, age, is_stamp, stamp
 
 if TYPE_CHECKING:
     from models.state import RunState
@@ -61,7 +61,7 @@ class Checkpoints:
             raise
         return name
 
-    def _read(self, folder: str) -> list[Checkpoint]:
+    def _read(self, folder: str, tries: int = 3) -> list[Checkpoint]:
         markers = {}
         for file in self._files.sealed(f"{folder}/markers"):
             try:
@@ -72,16 +72,21 @@ class Checkpoints:
                     markers[file.path] = [
                         Checkpoint(file.parts[0], run_id, **run) for run_id, run in runs.items()
                     ]
-            except (
-                FileNotFoundError,
-                ValueError,
-            ):  # replaced since the listing, or damaged: an older one serves
+            except ValueError:  # damaged: an older one serves
                 continue
+            except FileNotFoundError:  # replaced since the listing, by one that it may have missed
+                if tries:
+                    self._markers |= markers
+                    return self._read(folder, tries - 1)
         self._markers = markers
         return sorted((each for group in markers.values() for each in group), key=lambda c: (c.step, c.name))
 
     def latest(self) -> dict[str, Checkpoint]:
         return self._newest(self._read("checkpoints"))
+
+    def members(self, name: str) -> list[Checkpoint]:
+        """The runs that were checkpointed together, in their cohort's order, as `latest` last saw them."""
+        return [each for group in self._markers.values() for each in group if each.name == name]
 
     def _newest(self, checkpoints: list[Checkpoint]) -> dict[str, Checkpoint]:
         damaged = set(self._files.names("checkpoints/damaged")) if checkpoints else set()
@@ -111,7 +116,7 @@ class Checkpoints:
         needed = {c.name for c in self._newest(committed).values() if c.run_id not in complete}
         names = {checkpoint.name for checkpoint in committed}
         left = {
-            n for n in self._files.names("checkpoints/states") if len(n) == 20 and age(n) > _ABANDONED_SECONDS
+            n for n in self._files.names("checkpoints/states") if is_stamp(n) and age(n) > _ABANDONED_SECONDS
         }
         for name in (names | left) - needed:
             self.delete(name)

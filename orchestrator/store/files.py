@@ -5,12 +5,14 @@ whole file from one that was cut off.
 """
 
 import os
+import re
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,10 +24,30 @@ from orchestrator.errors import InputError, StoreError
 A = TypeVar("A")
 B = TypeVar("B")
 
+# Unless the URI says otherwise: a small file takes one request to S3 and not three, and GCS does not try for
+# fifteen minutes.
+_URI_OPTIONS = {
+    "s3": "allow_delayed_open=true",
+    "gs": "retry_limit_seconds=20",
+    "gcs": "retry_limit_seconds=20",
+}
+_PAUSES = (1, 2, 4, 8, 15, 30)
+"""Seconds between tries, when object storage that has answered before stops doing so."""
+_LASTING = re.compile("ACCESS_DENIED|NO_SUCH_BUCKET|PERMISSION_DENIED|INVALID_ACCESS_KEY|SIGNATURE")
+_THREADS = 64
+
+
+def _without_secrets(location: str) -> str:
+    return re.sub("://[^/]*@", "://", location.split("?")[0])
+
 
 def stamp() -> str:
     """A unique name that sorts by time."""
     return f"{time.time_ns() // 1000:014x}{secrets.token_hex(3)}"
+
+
+def is_stamp(name: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{20}", name))
 
 
 def age(name: str) -> float:
@@ -51,24 +73,39 @@ class Files:
             if self.folder.is_file():
                 raise InputError(f"--store {location}: this is a file. Name a folder.")
         elif location.startswith(("s3://", "gs://", "gcs://")):
+            option = _URI_OPTIONS[location.partition(":")[0]]
+            more = "" if option.partition("=")[0] in location else "?&"["?" in location] + option
             try:
-                self._system, root = fs.FileSystem.from_uri(location)
+                self._system, root = fs.FileSystem.from_uri(location + more)
             except (OSError, pyarrow.ArrowException) as error:
                 raise InputError(
-                    f"--store {location}: cannot be opened ({error}). Check the URI and your credentials."
+                    f"--store {_without_secrets(location)}: cannot be opened ({error}). Check the URI and your "
+                    "credentials."
                 ) from None
             self._root = root.rstrip("/")
         else:
             raise InputError(f"--store {location}: name a folder, or an s3:// or gs:// URI.")
         self.location = str(self.folder or location)
+        self._answered = False
 
     def show(self, path: str) -> str:
-        return f"{self.location.split('?')[0].rstrip('/')}/{path}"
+        return f"{_without_secrets(self.location).rstrip('/')}/{path}"
 
-    @contextmanager
-    def _explained(self, action: str, path: str) -> Iterator[str]:
+    def _patiently(self, work: Callable[[str], B], full: str) -> B:
+        for pause in _PAUSES if self._answered and not self.folder else ():
+            try:
+                return work(full)
+            except OSError as error:
+                if isinstance(error, FileNotFoundError) or _LASTING.search(str(error)):
+                    raise
+                time.sleep(pause)
+        done = work(full)
+        self._answered = True
+        return done
+
+    def _do(self, action: str, path: str, work: Callable[[str], B]) -> B:
         try:
-            yield f"{self._root}/{path}".rstrip("/")
+            return self._patiently(work, f"{self._root}/{path}".rstrip("/"))
         except FileNotFoundError:
             if action == "read":
                 raise
@@ -83,31 +120,34 @@ class Files:
 
     def read(self, path: str) -> bytes:
         """Raises FileNotFoundError if there is no such file."""
-        with (
-            self._explained("read", path) as full,
-            self._system.open_input_stream(full, compression=None) as file,
-        ):
-            return file.read()
+
+        def read(full: str) -> bytes:
+            # Not as a stream, which pyarrow reads from object storage in one request per 16 kB.
+            with self._system.open_input_file(full) as file:
+                return file.read()
+
+        return self._do("read", path, read)
 
     def exists(self, path: str) -> bool:
-        with self._explained("look for", path) as full:
-            return self._system.get_file_info(full).type != fs.FileType.NotFound
+        return self._do("look for", path, self._system.get_file_info).type != fs.FileType.NotFound
 
     def write(self, path: str, data: bytes, durable: bool = True) -> None:
-        with self._explained("write", path) as full:
+        def write(full: str) -> None:
             if self.folder:
                 self._system.create_dir(full.rpartition("/")[0])
             try:
                 with self._system.open_output_stream(full, compression=None) as file:
                     file.write(data)
-                if (
-                    self.folder and durable
-                ):  # on disk before any marker that names it, even if the power fails
+                # On disk before any marker that names it, even if the power fails.
+                if self.folder and durable:
                     with open(full, "rb+") as written:
                         os.fsync(written.fileno())
             except OSError:
-                self.delete(path)
+                if self.folder:  # an object is stored whole or not at all
+                    self.delete(path)
                 raise
+
+        self._do("write", path, write)
 
     def seal(self, stem: str, extension: str, data: bytes, durable: bool = True) -> str:
         path = f"{stem}.{len(data)}.{extension}"
@@ -115,10 +155,8 @@ class Files:
         return path
 
     def _list(self, folder: str, recursive: bool) -> list[fs.FileInfo]:
-        with self._explained("list", folder) as full:
-            return self._system.get_file_info(
-                fs.FileSelector(full, allow_not_found=True, recursive=recursive)
-            )
+        select = partial(fs.FileSelector, allow_not_found=True, recursive=recursive)
+        return self._do("list", folder, lambda full: self._system.get_file_info(select(full)))
 
     def names(self, folder: str) -> list[str]:
         return sorted(info.base_name for info in self._list(folder, recursive=False))
@@ -143,5 +181,5 @@ class Files:
         """Map over files, many at a time where each request waits on a network."""
         if self.folder:
             return [work(item) for item in items]
-        with ThreadPoolExecutor(32) as pool:
+        with ThreadPoolExecutor(_THREADS) as pool:
             return list(pool.map(work, items))

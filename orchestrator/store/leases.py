@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from orchestrator.store.files import Files, stamp
+from orchestrator.store.files import Files, age, is_stamp, stamp
 
 LIFETIME = 90.0
 
@@ -75,8 +75,9 @@ class Leases:
                     lease = Lease(**json.loads(self._files.read(file.path)))
                 except FileNotFoundError:
                     renewed = True
-                except (ValueError, TypeError):  # being written
-                    continue
+                except (ValueError, TypeError):  # being written, or its writer was killed in the act
+                    if is_stamp(file.parts[-1]) and age(file.parts[-1]) > LIFETIME:
+                        self._files.delete(file.path)
                 else:
                     if lease.alive:
                         leases[lease.name] = lease
@@ -94,6 +95,22 @@ class Leases:
             if lease.session != session and lease.name < before
             for run in lease.steps
         }
+
+    def greet(self, session: str) -> None:
+        """Leave a sign by which a cluster's nodes can tell that they see the driver's store."""
+        self._files.write(f"signals/{session}.hello", b"")
+
+    def greeted(self, session: str) -> bool:
+        return self._files.exists(f"signals/{session}.hello")
+
+    def answer(self, session: str) -> None:
+        """Raises StoreError if the store can only be read."""
+        path = f"signals/{session}.{stamp()}"
+        self._files.write(path, b"", durable=False)
+        self._files.delete(path)
+
+    def part(self, session: str) -> None:
+        self._files.delete(f"signals/{session}.hello")
 
     def request_stop(self, session: str) -> None:
         self._files.write(f"signals/{session}.stop", b"", durable=False)

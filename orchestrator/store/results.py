@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.errors import StoreError
+from orchestrator.store import bundles
 from orchestrator.store.files import Files, Sealed, stamp
 
 Record = dict[str, Any]
@@ -44,7 +45,11 @@ class Results:
             return _choose(self._files.sealed("records"))
         wanted = set(run_ids)
         shards = sorted({f"records/{run_id[:2]}" for run_id in wanted})
-        listings = self._files.each(self._files.sealed, shards if len(shards) <= 128 else ["records"])
+        # Object storage lists 1,000 names a request, and one request after another. A small store is quickest
+        # listed whole, and a large one shard by shard, many at a time.
+        if len(shards) > 16 and not self._files.folder and len(self._files.sealed(shards[0])) < 16:
+            shards = ["records"]
+        listings = self._files.each(self._files.sealed, shards)
         return _choose(file for listing in listings for file in listing if file.parts[0] in wanted)
 
     def complete(self, run_ids: Iterable[str]) -> set[str]:
@@ -63,9 +68,9 @@ class Results:
         text = json.dumps(record | {"folder": folder, "files": checks}, allow_nan=False)
         self._files.seal(f"records/{run_id[:2]}/{run_id}.{stamp()}.{record['status']}", "json", text.encode())
 
-    def record(self, entry: Entry) -> Record:
+    def record(self, entry: Entry, copy: bytes | None = None) -> Record:
         try:
-            return json.loads(self._files.read(entry.path)) | {"path": entry.path}
+            return json.loads(copy or self._files.read(entry.path)) | {"path": entry.path}
         except (ValueError, FileNotFoundError):
             raise StoreError(
                 f"{self._files.show(entry.path)} is damaged. Delete it, and the next sweep trains that run again."
@@ -75,7 +80,16 @@ class Results:
         entries = {
             run_id: entry for run_id, entry in self.index(run_ids).items() if entry.status != "cut off"
         }
-        return dict(zip(entries, self._files.each(self.record, entries.values()), strict=True))
+        bundled = not self._files.folder and len(entries) >= bundles.WORTHWHILE
+        copies = bundles.read(self._files, {entry.path for entry in entries.values()}) if bundled else {}
+        fresh = [entry for entry in entries.values() if entry.path not in copies]
+        read = {record["path"]: record for record in self._files.each(self.record, fresh)}
+        if bundled and len(fresh) >= bundles.WORTHWHILE:
+            bundles.write(self._files, {path: json.dumps(record).encode() for path, record in read.items()})
+        return {
+            run_id: read.get(entry.path) or self.record(entry, copies.pop(entry.path))
+            for run_id, entry in entries.items()
+        }
 
     def content(self, record: Record, name: str) -> bytes | None:
         """One of a run's files, or None if it was stored without."""

@@ -53,8 +53,11 @@ class BackgroundMirror:
         return done
 
     def _loop(self) -> None:
+        last = False
         while not self._stopped():
-            last, began = self._closing.is_set(), time.monotonic()
+            began = time.monotonic()
+            if not last and (last := self._closing.is_set()):
+                self._mirror.doubt()
             done = self._attempt(
                 lambda: all(self._mirror.sync(plan, self._stopped) for plan in self._plans.values())
             )

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from grammar import METRICS_VERSION
 from orchestrator import scoring
+from orchestrator.console import say
+from orchestrator.errors import InputError, StoreError
 from orchestrator.spec.plans import Plan
 from orchestrator.spec.runs import Run
 from orchestrator.spec.settings import cell_value
@@ -52,6 +54,7 @@ class Mirror:
         self._store, self._name = Store(store.files.location), stamp()
         self._connection: MlflowClient | None = None
         self._experiments: dict[str, tuple[str, dict[str, _Mirrored]]] = {}
+        self._unreadable: set[str] = set()
 
     @contextmanager
     def _turn(self) -> Iterator["MlflowClient"]:
@@ -72,6 +75,11 @@ class Mirror:
                 self._experiments.clear()
                 raise
 
+    def doubt(self) -> None:
+        """Read again what a shared server holds, since another machine may have written to it."""
+        if own_server():
+            self._experiments.clear()
+
     def _experiment(self, client: "MlflowClient", plan: Plan) -> tuple[str, dict[str, _Mirrored]]:
         if plan.title not in self._experiments:
             found = client.get_experiment_by_name(plan.title)
@@ -87,16 +95,19 @@ class Mirror:
             experiment = (
                 found.experiment_id if found else client.create_experiment(plan.title, artifacts, tags)
             )
-            known, token = {}, None
+            runs, token = [], None
             while True:
                 page = client.search_runs([experiment], max_results=1000, page_token=token)
-                for run in page:
-                    if RUN_ID in (tags := run.data.tags):
-                        known[tags[RUN_ID]] = _Mirrored(
-                            run.info.run_id, tags.get(STATE, ""), tags.get(LAST_POINT, "")
-                        )
+                runs += [(run.info.run_id, run.data.tags) for run in page if RUN_ID in run.data.tags]
                 if not (token := page.token):
                     break
+            known: dict[str, _Mirrored] = {}
+            # Drivers on two machines share no lock, and may both create a run. Each then keeps the same one.
+            for mlflow_id, tags in sorted(dict(runs).items()):
+                if tags[RUN_ID] in known:
+                    client.delete_run(mlflow_id)
+                else:
+                    known[tags[RUN_ID]] = _Mirrored(mlflow_id, tags.get(STATE, ""), tags.get(LAST_POINT, ""))
             self._experiments[plan.title] = experiment, known
         return self._experiments[plan.title]
 
@@ -123,15 +134,19 @@ class Mirror:
                     state, entry = checkpoint.name, None
                 else:
                     continue
-                if mirrored and mirrored.state == state:
+                if state in self._unreadable or (mirrored and mirrored.state == state):
                     continue
                 if stopped() or time.monotonic() > deadline:
                     return False
                 if entry:
-                    record = scoring.current(store, store.results.record(entry))
-                    curve = tables.decode(
-                        tables.CURVE, store.results.content(record, tables.CURVE)
-                    ).to_pylist()
+                    try:
+                        record = scoring.current(store, store.results.record(entry))
+                        data = store.results.content(record, tables.CURVE)
+                    except (StoreError, InputError) as error:  # one damaged run must not hold up the others
+                        say(f"Run {run.id} is left out of MLflow. {error}")
+                        self._unreadable.add(state)
+                        continue
+                    curve = tables.decode(tables.CURVE, data).to_pylist()
                 else:
                     assert checkpoint
                     record, curve = None, checkpoint.values["curve"]

@@ -1,0 +1,53 @@
+"""Whether a cluster's node may train for a driver.
+
+The driver asks each node before training. Every trial asks again, since nodes join later too.
+"""
+
+import socket
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+import grammar
+import models
+from orchestrator.errors import InputError, StoreError
+from orchestrator.execution.backends import NO_GPU
+from orchestrator.store.store import Store
+
+
+@cache
+def code_digest() -> str:
+    """Of the sources that decide a run's numbers."""
+    total = sha256()
+    for package in (grammar, models):
+        for path in sorted(Path(package.__path__[0]).rglob("*")):
+            if path.suffix in (".py", ".gr"):
+                total.update(path.read_bytes())
+    return total.hexdigest()[:16]
+
+
+def objection(location: str, session: str, code: str, device: str) -> str:
+    """Why this node may not train, or an empty string."""
+    node = f"Node {socket.gethostname()}"
+    if code != code_digest():
+        return (
+            f"{node} has other hiersweep code than this command, in {Path(models.__path__[0]).parent}, and might "
+            "compute other numbers. Install one checkout on every node; `ray up` does."
+        )
+    try:
+        store = Store(location)
+        # A node that lacks the shared folder would quietly fill one of its own.
+        if not store.leases.greeted(session):
+            return (
+                f"{node} does not see the store {store.files.show('')}. Give --store an s3:// or gs:// URI, or a "
+                "folder that every node mounts at the same path."
+            )
+        store.leases.answer(session)
+    except (InputError, StoreError) as error:
+        return f"{node} cannot use the store. {error}"
+    if device == "cuda":
+        import torch
+
+        if not torch.cuda.is_available():
+            return NO_GPU.format(f"on {socket.gethostname()}")
+    return ""
