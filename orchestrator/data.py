@@ -23,13 +23,21 @@ def data(
 ) -> None:
     """Build a dataset, check and describe it, and write it in the authors' format."""
     import grammar
+    from orchestrator.spec.extensions import Extension
+    from orchestrator.spec.runs import data_identity, digest
+    from orchestrator.store.store import Store
 
     config = flags.data_config(overrides, extensions)
     if out and {Path(f"{out}.{split}").resolve() for split in grammar.SPLITS} & set(
         grammar.named_files(config)
     ):
         raise InputError(f"--out {out}: that would overwrite the files being read. Choose another prefix.")
-    dataset = grammar.build_dataset(config)
+    opened = Store(store)
+    if opened.exists:  # share its cache of datasets
+        key = digest(data_identity(config, [Extension.read(path).digest for path in extensions or ()]))
+        dataset = opened.dataset(key, config)
+    else:
+        dataset = grammar.build_dataset(config)
     description = grammar.describe(dataset)
     files = []
     if out:

@@ -1,7 +1,8 @@
 """Groups runs into cohorts. The same runs on the same machines always pack the same way."""
 
 import heapq
-from collections.abc import Hashable, Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import fields
 from functools import lru_cache
 from typing import TypeVar
@@ -14,6 +15,7 @@ from orchestrator.store.checkpoints import Checkpoint
 
 T = TypeVar("T")
 Cohort = list[Run]
+Timed = tuple[float, Cohort]
 
 _SHARED = (
     *(f.name for kind in (Architecture, Protocol) for f in fields(kind)),
@@ -56,8 +58,11 @@ def _compatible(runs: Sequence[Run], checkpoints: Mapping[str, Checkpoint]) -> l
     return [sorted(group, key=lambda run: -run.settings["hidden_size"]) for group in groups.values()]
 
 
-def _cut(group: Cohort, capacity: Capacity, resumed: bool) -> list[Cohort]:
-    """A band of sizes ends where its padding would cost more than another cohort's operator calls."""
+def _bands(group: Cohort, capacity: Capacity, resumed: bool) -> list[tuple[Cohort, int]]:
+    """Bands of nearby sizes, each with the fewest cohorts that it fits in.
+
+    A band ends where its padding would cost more than another cohort's operator calls.
+    """
     bands: list[Cohort] = []
     costs = {size: run_cost(run) for size, run in {run.settings["hidden_size"]: run for run in group}.items()}
     widest, wasted = costs[group[0].settings["hidden_size"]], 0.0
@@ -68,11 +73,8 @@ def _cut(group: Cohort, capacity: Capacity, resumed: bool) -> list[Cohort]:
             bands.append([])
             widest, wasted = own, 0.0
         bands[-1].append(run)
-    cohorts = []
-    for band in bands:
-        most = run_cost(band[0]).cohort_size(_GPU_BYTES if capacity.gpu else capacity.memory, capacity.gpu)
-        cohorts += even_parts(band, -(-len(band) // most))
-    return cohorts
+    memory = _GPU_BYTES if capacity.gpu else capacity.memory
+    return [(band, -(-len(band) // run_cost(band[0]).cohort_size(memory, capacity.gpu))) for band in bands]
 
 
 def makespan(times: Sequence[float], slots: int) -> float:
@@ -92,32 +94,36 @@ def pack(
     """Cohorts, longest first."""
     saved = checkpoints or {}
 
-    def timed(cohort: Cohort) -> tuple[float, Cohort]:
-        return work(
-            cohort, min(saved[run.id].step if run.id in saved else 0 for run in cohort), capacity.gpu
-        ), cohort
+    def timed(cohort: Cohort) -> Timed:
+        done = min(saved[run.id].step if run.id in saved else 0 for run in cohort)
+        return work(cohort, done, capacity.gpu), cohort
 
     groups = _compatible(runs, saved)
     if pinned:
         cohorts = [timed(group[i : i + pinned]) for group in groups for i in range(0, len(group), pinned)]
     else:
-        cohorts = [
-            timed(cohort) for group in groups for cohort in _cut(group, capacity, group[0].id in saved)
-        ]
-        # Halve cohorts while that ends the sweep sooner: the longest while slots stand empty, then those that
-        # start last. One halving alone may gain nothing, so look a whole wave ahead.
-        trial, best = list(cohorts), makespan([time for time, _ in cohorts], capacity.slots)
-        for _ in range(3 * capacity.slots if len(cohorts) < 32 * capacity.slots else 0):
-            trial.sort(key=lambda item: -item[0])
-            last_wave = (len(trial) - 1) // capacity.slots * capacity.slots
-            order = [*range(last_wave, len(trial)), *range(last_wave)]
-            if trial[0][0] > sum(time for time, _ in trial) / capacity.slots:
-                order.insert(0, 0)
-            place = next((i for i in order if len(trial[i][1]) > 1), None)
-            if place is None:
-                break
-            trial[place : place + 1] = map(timed, even_parts(trial[place][1], 2))
-            span = makespan([time for time, _ in trial], capacity.slots)
-            if span < 0.99 * best or (len(trial) <= capacity.slots and span <= best):
-                cohorts, best = list(trial), span
+        bands = [band for group in groups for band in _bands(group, capacity, group[0].id in saved)]
+        cohorts = _balance(bands, capacity.slots, timed)
     return [cohort for _, cohort in sorted(cohorts, key=lambda item: -item[0])]
+
+
+def _balance(bands: list[tuple[Cohort, int]], slots: int, timed: Callable[[Cohort], Timed]) -> list[Timed]:
+    """Cut bands into more cohorts while that ends the sweep sooner.
+
+    The next to be cut is one that outlasts the rest, or else one that starts in the last wave. One more cohort
+    may gain nothing by itself, so this looks a few waves ahead.
+    """
+    cuts = [[timed(part) for part in even_parts(band, count)] for band, count in bands]
+    best, shortest = [cohort for cut in cuts for cohort in cut], math.inf
+    for _ in range(3 * slots if len(best) < 32 * slots else 0):
+        queue = sorted(((time, i) for i, cut in enumerate(cuts) for time, _ in cut), reverse=True)
+        span = makespan([time for time, _ in queue], slots)
+        if span < 0.99 * shortest or (len(queue) <= slots and span <= shortest):
+            best, shortest = [cohort for cut in cuts for cohort in cut], span
+        outlasting = [item for item in queue[:1] if item[0] > sum(time for time, _ in queue) / slots]
+        last_wave = queue[(len(queue) - 1) // slots * slots :]
+        band = next((i for _, i in outlasting + last_wave + queue if len(cuts[i]) < len(bands[i][0])), None)
+        if band is None:
+            break
+        cuts[band] = [timed(part) for part in even_parts(bands[band][0], len(cuts[band]) + 1)]
+    return best

@@ -62,6 +62,11 @@ def digest(value: Any) -> str:
     return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def data_identity(config: grammar.DataConfig, extensions: list[str]) -> Settings:
+    """What a dataset follows from. Its digest is the dataset's key in the store."""
+    return grammar.identity(config) | ({"extensions": extensions} if extensions else {})
+
+
 def expand_cell(settings: Settings) -> Settings:
     """`cell` as `encoder` and `decoder`. One of those beside it wins."""
     both = dict.fromkeys(("encoder", "decoder"), settings["cell"]) if "cell" in settings else {}
@@ -128,17 +133,15 @@ class Resolver:
     def _resolve_data(self, values: tuple[Any, ...]) -> tuple[Settings, Settings, str]:
         config = grammar.DataConfig(**dict(zip(DATA, values, strict=True)))
         try:
-            settings, identity = grammar.resolve(config), grammar.identity(config)
+            settings, identity = grammar.resolve(config), data_identity(config, self._extensions)
         except grammar.DataError as error:
             raise InputError(str(error)) from None
-        if self._extensions:
-            identity["extensions"] = self._extensions
         return settings, identity, digest(identity)
 
     def runs(self, given: Settings, seeds: list[int]) -> list[Run]:
         full = with_defaults(given)
         _check(full)
-        data, data_identity, data_key = self._data(tuple(full[name] for name in DATA))
+        data, of_data, data_key = self._data(tuple(full[name] for name in DATA))
         idle, versions = _idle(full), halves()
         own = {name: full[name] for name in (*MODEL, *TRAINING) if name not in idle}
         identity = {
@@ -146,7 +149,7 @@ class Resolver:
             for name, value in own.items()
             if name != "cell" and value not in SETTINGS[name].frozen
         }
-        identity["data"] = data_identity
+        identity["data"] = of_data
         identity["versions"] = {"trainer": TRAINER_VERSION} | {
             half: versions[full[half]] for half in ("encoder", "decoder")
         }

@@ -14,9 +14,9 @@ from orchestrator.console import say
 from orchestrator.errors import InputError
 from orchestrator.execution.signals import INTERRUPTED, Interrupts
 from orchestrator.store.store import Store
-from orchestrator.tracking.connection import ENVIRONMENT, own_server, tracking_uri
+from orchestrator.tracking.connection import ENVIRONMENT, connect, own_server, tracking_uri
 
-_PAGE = "/#/experiments?workflowType=machine_learning"  # or the UI opens in its GenAI mode
+_MODE = "?workflowType=machine_learning"  # or the UI opens in its GenAI mode, which shows no runs
 
 
 def _listening(port: int) -> bool:
@@ -24,19 +24,34 @@ def _listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _announce(address: str, browser: bool) -> None:
-    print(f"MLflow: {address}{_PAGE}", flush=True)
+def _pages(store: Store, address: str) -> dict[str, str]:
+    """The table of runs of each sweep, the latest first. Only such a direct link keeps the mode."""
+    try:
+        experiments = connect(store).search_experiments(order_by=["last_update_time DESC"])
+    except Exception as error:  # MLflow has a kind of error for each kind of backend
+        raise InputError(f"MLflow cannot be read ({str(error)[:200]}). Check MLFLOW_TRACKING_URI.") from None
+    sweeps = store.sweeps()
+    pages = {
+        e.name: f"{address}/#/experiments/{e.experiment_id}/runs{_MODE}"
+        for e in experiments
+        if e.name in sweeps
+    }
+    return pages or {"MLflow": f"{address}/#/experiments{_MODE}"}
+
+
+def _announce(pages: dict[str, str], browser: bool) -> None:
+    print("\n".join(f"{title}: {page}" for title, page in pages.items()), flush=True)
     if browser and (
         sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     ):
-        webbrowser.open(address + _PAGE)
+        webbrowser.open(next(iter(pages.values())))
 
 
 def serve(store: Store, port: int, browser: bool) -> int:
     """Returns the command's exit status."""
     uri = tracking_uri(store)
     if uri.startswith(("http://", "https://")):
-        _announce(uri.rstrip("/"), browser)
+        _announce(_pages(store, uri.rstrip("/")), browser)
         return 0
     if not own_server() and not (store.require().mirrors / "mlflow.db").exists():
         raise InputError(
@@ -45,8 +60,10 @@ def serve(store: Store, port: int, browser: bool) -> int:
         )
     if _listening(port):
         raise InputError(f"--port {port}: something already listens there. Choose another port.")
+    pages = _pages(store, f"http://127.0.0.1:{port}")
     # One worker and no job runner: a fifth of the default's start-up time and memory.
-    environment = ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | dict(os.environ)
+    off = dict.fromkeys(("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY"), "false")
+    environment = ENVIRONMENT | off | dict(os.environ)
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri, "--no-serve-artifacts"]
     command += ["--default-artifact-root", (store.mirrors / "mlflow-artifacts").as_uri()]
     command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
@@ -57,7 +74,7 @@ def serve(store: Store, port: int, browser: bool) -> int:
         server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
         while server.poll() is None and not interrupts.stop.wait(0.2):
             if not announced and (announced := _listening(port)):
-                _announce(f"http://127.0.0.1:{port}", browser)
+                _announce(pages, browser)
         if not interrupts.stop.is_set():
             log.seek(0)
             say(f"Error: MLflow ended by itself:\n{log.read()[-2000:]}")

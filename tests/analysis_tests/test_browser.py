@@ -1,34 +1,12 @@
 """The page in headless Chromium, with no network."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from orchestrator.analysis.report import write_report
 from orchestrator.analysis.summary import summarize
 from orchestrator.analysis.table import read_table
 from tests.analysis_tests.authors import BY
 from tests.analysis_tests.made_up import HOSTILE, KINDS, grid, sweep, with_status
-
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
-        yield browser
-        browser.close()
 
 
 @pytest.fixture
