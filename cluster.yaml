@@ -1,0 +1,66 @@
+# A Ray cluster on AWS: one CPU head, and spot workers with four GPUs each that come and go with the work.
+# From the root of this checkout:
+#
+#   python cluster/prepare_aws.py --ssh-from 203.0.113.0/24 --bucket MY-BUCKET   # once; fills in FILL-IN below
+#   ray up cluster.yaml
+#
+# docs/clusters.md has the rest.
+cluster_name: hiersweep
+max_workers: 8  # the cap, over all worker types
+upscaling_speed: 8
+idle_timeout_minutes: 5  # for workers; the head runs until `ray down`
+
+provider:
+  type: aws
+  region: us-west-2  # set it before the first command above
+  cache_stopped_nodes: false  # terminate, so that no disk is left to pay for
+
+auth:
+  ssh_user: ubuntu
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 0}  # it plans and mirrors, and does not train
+    max_workers: 0
+    node_config:
+      InstanceType: m6i.xlarge
+      ImageId: &image ami-FILL-IN  # pinned: Ubuntu 22.04 with NVIDIA's driver
+      # A group that Ray made itself would open SSH to the world.
+      SecurityGroupIds: &groups [sg-FILL-IN]
+      IamInstanceProfile: {Name: hiersweep-head}
+      MetadataOptions: &metadata {HttpTokens: required}
+      BlockDeviceMappings: &disk
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 150, VolumeType: gp3}
+  gpu:
+    resources: {CPU: 48, GPU: 4}  # the planner reads these while no worker is up
+    min_workers: 0
+    max_workers: 8
+    node_config:
+      InstanceType: g5.12xlarge
+      ImageId: *image
+      SecurityGroupIds: *groups
+      IamInstanceProfile: {Name: hiersweep-worker}
+      MetadataOptions: *metadata
+      BlockDeviceMappings: *disk
+      InstanceMarketOptions: {MarketType: spot}
+
+file_mounts:
+  ~/hiersweep: .
+rsync_filter: [.gitignore]
+rsync_exclude: ["**/.venv", "**/runs"]
+
+setup_commands:
+  - bash ~/hiersweep/cluster/install.sh s3://FILL-IN/runs
+head_setup_commands: []
+worker_setup_commands: []
+
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ulimit -n 65536; ray start --head --port=6379 --object-manager-port=8076 --num-cpus=0
+    --dashboard-host=127.0.0.1 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076 --disable-usage-stats

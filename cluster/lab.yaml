@@ -1,0 +1,34 @@
+# A Ray cluster on machines that you already have. Each needs SSH, rsync, Python 3 with venv, and the store's
+# folder mounted at one path. Edit the addresses, the user and the store, then from the root of this checkout:
+#
+#   ray up cluster/lab.yaml
+#
+# `ray up` and `ray down` end every Ray process of that user on these machines.
+cluster_name: hiersweep-lab
+
+provider:
+  type: local
+  head_ip: 192.0.2.10
+  worker_ips: [192.0.2.11, 192.0.2.12]
+
+auth:
+  ssh_user: researcher
+  ssh_private_key: ~/.ssh/hiersweep  # copied to the head, which starts the workers: make a key for this alone
+
+file_mounts:
+  ~/hiersweep: .
+rsync_filter: [.gitignore]
+rsync_exclude: ["**/.venv", "**/runs"]
+
+setup_commands:
+  - bash ~/hiersweep/cluster/install.sh /shared/hiersweep-runs
+
+head_start_ray_commands:
+  - ray stop
+  # Ray 2.61's newer autoscaler never starts this provider's workers.
+  - >-
+    RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
