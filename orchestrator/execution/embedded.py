@@ -4,14 +4,20 @@ import os
 import secrets
 import shutil
 import tempfile
+from contextlib import suppress
+from typing import Any
 from unittest.mock import patch
 
+import psutil
+
+from orchestrator.errors import InputError
 from orchestrator.execution.backends import local_gpus
 from orchestrator.execution.capacity import Capacity, cpu_capacity, local_cores, local_memory
 from orchestrator.execution.options import Options
 from orchestrator.execution.tuning import TuneBackend, import_ray
 
 _OBJECT_STORE_BYTES = 100 * 2**20  # results go through the store, not through Ray
+_TRIES = 3
 
 
 class EmbeddedRay(TuneBackend):
@@ -28,7 +34,23 @@ class EmbeddedRay(TuneBackend):
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
         # Socket paths may have 107 bytes, of which Ray takes 64, so a long TMPDIR will not do.
         self._folder = tempfile.mkdtemp(prefix="hs-", dir=None if len(tempfile.gettempdir()) < 25 else "/tmp")
-        ray = import_ray()
+        ray, earlier = import_ray(), set(psutil.Process().children(recursive=True))
+        for left in reversed(range(_TRIES)):
+            try:
+                return self._start_ray(ray)
+            except Exception as error:  # a plain one, when Ray's processes take over 30 s on a busy machine
+                ray.shutdown()
+                for process in set(psutil.Process().children(recursive=True)) - earlier:
+                    with suppress(psutil.Error):
+                        if self._folder in " ".join(process.cmdline()):
+                            process.kill()
+                if not left:
+                    raise InputError(
+                        f"Ray did not start ({str(error).strip().partition('. ')[0]}). If the machine is very "
+                        "busy, try again; --no-ray trains without it."
+                    ) from None
+
+    def _start_ray(self, ray: Any) -> None:
         # Ray's API server asks the cloud metadata addresses where it is, even with the dashboard and usage
         # statistics off. Tune does not need that server.
         with patch("ray._private.node.Node.start_api_server"):

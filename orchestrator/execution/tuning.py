@@ -13,6 +13,7 @@ import warnings
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from orchestrator.errors import StoreError
@@ -37,6 +38,8 @@ _RETRIES_OF_A_LOST_WORKER = 3
 _GRACE_SECONDS = 20.0
 _SETTLING_SECONDS = 5.0
 """Nodes join in bursts, so a cluster must keep its size for so long before work is packed again for it."""
+_SECOND_LOOK_SECONDS = 30.0
+"""An unfit node stops the sweep, and a moment's trouble with its network or its mounts must not."""
 _MOST_PENDING = 100_000
 
 
@@ -48,7 +51,9 @@ def import_ray() -> Any:
     import ray.tune
 
     if not os.environ.get("HIERSWEEP_RAY_LOGS"):
-        ray._private.worker._worker_logs_enabled = False  # or a worker's death is printed into `--json` output
+        ray._private.worker._worker_logs_enabled = (
+            False  # or a worker's death is printed into `--json` output
+        )
         for name in ("ray", "ray.tune", "ray.train"):
             logging.getLogger(name).handlers = [logging.NullHandler()]
             logging.getLogger(name).propagate = False
@@ -59,8 +64,11 @@ def _trial(config: dict[str, str]) -> dict[str, str]:
     from orchestrator.execution.worker import Worker
 
     job = Job.decode(config["job"])
-    if job.code and (problem := objection(job.store, job.session, job.code, job.options.device)):
-        return {"store_error": problem}
+    check = partial(objection, job.store, job.session, job.code, job.options.device)
+    if job.code and check():
+        time.sleep(_SECOND_LOOK_SECONDS)
+        if problem := check():
+            return {"store_error": problem}
     try:
         Worker(job).work()
     except StoreError as error:  # returned, since Tune would retry an exception

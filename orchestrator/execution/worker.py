@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 import grammar
 from models.state import RunState
@@ -27,6 +28,7 @@ from orchestrator.spec.runs import Run
 from orchestrator.store.leases import Lease
 from orchestrator.store.store import Store
 
+_THREAD_POOLS = ThreadpoolController()
 _SLICE_SECONDS = 0.5
 _FIRST_CHECKPOINT_SECONDS = 10.0
 
@@ -174,6 +176,7 @@ class Worker:
             runs = self._with_companions(runs)
         first, options = runs[0], self.job.options
         torch.set_num_threads(1)
+        _THREAD_POOLS.limit(limits=1)  # numpy's BLAS too: more threads would round differently
         torch.backends.cuda.matmul.allow_tf32 = first.settings["tf32"]
         architecture, states = finishing.architecture_for(first, dataset), self._resume(runs)
         probe = (
