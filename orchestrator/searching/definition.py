@@ -84,7 +84,11 @@ def _given(node: Node | None, wanted: str, keys: tuple[str, ...]) -> dict[str, N
 
 
 def _count(nodes: Mapping[str, Node], key: str, default: int, least: int = 1) -> int:
-    return nodes[key].whole(f"`{key}` is a whole number from {least} up.", least) if key in nodes else default
+    return (
+        nodes[key].whole(f"`{key}` is a whole number from {least} up, unquoted.", least)
+        if key in nodes
+        else default
+    )
 
 
 def _share(nodes: Mapping[str, Node], key: str, default: float, zero: bool) -> float:

@@ -14,7 +14,7 @@ SEED, MEDIAN, SEARCHED = "one fresh seed", "confirmed median and 95% interval", 
 _BLUE, _ORANGE, _GREY = "#2166ac", "#e08214", "#9aa5b1"
 _NOT_CONFIRMED = "Search half and search seeds: not confirmed."
 _TOOLTIP = [{"field": name} for name in ("candidate", "state", "settings", "seeds")]
-_FINITE = {"type": "point", "filled": True, "size": 70, "opacity": 0.85}
+_POINT = {"type": "point", "filled": True, "size": 70, "opacity": 0.85}
 
 
 def _share(field: str, title: str) -> Spec:
@@ -34,7 +34,7 @@ def _candidates(x: Spec, y: Spec) -> Spec:
     states = _legend(
         "state", [COMPLETE, PRUNED, DID_NOT_LEARN], [_BLUE, _ORANGE, _GREY], ["circle", "diamond", "cross"]
     )
-    return {"mark": _FINITE, "encoding": {"x": x, "y": y, "tooltip": _TOOLTIP} | states}
+    return {"mark": _POINT, "encoding": {"x": x, "y": y, "tooltip": _TOOLTIP} | states}
 
 
 def _finalist_labels(x: Spec, y: Spec) -> Spec:
@@ -73,6 +73,16 @@ def history(tasks: tuple[str, ...]) -> list[Figure]:
             "A model that did not learn can score by chance, and never counts.",
             frame | {"layer": [best, _candidates(x, y), _finalist_labels(x, y)]},
             _NOT_CONFIRMED,
+        ),
+        *(
+            Figure(
+                f"history_{place}",
+                task,
+                f"Each candidate's median on {task} alone.",
+                frame | _candidates(x, _share(f"gen_{place}", f"{task}: median gen_hierarchical")),
+                _NOT_CONFIRMED,
+            )
+            for place, task in enumerate(tasks if tasks[1:] else ())
         ),
         Figure(
             "constraint",
@@ -126,7 +136,8 @@ def importance(targets: list[str], settings: list[str]) -> Figure:
         "What sets the best candidates apart",
         f"PED-ANOVA: how much each setting's values among the best {TOP_SHARE:.0%} of candidates differ from its "
         "values among all. Those that did not learn rank last, so a setting also matters by deciding whether a "
-        "model learns. The shares add up to 1 even where the differences are noise: a hint, not a test.",
+        "model learns. One that TPE settled early varies little, and gets a small share however much it matters. "
+        "The shares add up to 1 even where the differences are noise: a hint, not a test.",
         {
             "data": {"name": "importances"},
             "width": 220,
@@ -153,15 +164,15 @@ def confirmation(labels: list[str], targets: list[str]) -> Figure:
             "mark": {"type": "rule", "strokeDash": [4, 4], "color": _GREY},
             "encoding": {"x": {"datum": THRESHOLD}},
         },
-        layer(SEED, _FINITE | {"size": 30, "yOffset": 11}, **kinds),
+        layer(SEED, _POINT | {"size": 30, "yOffset": 11}, **kinds),
         layer(
             MEDIAN,
             {"type": "rule", "color": _BLUE, "strokeWidth": 2},
             x=x | {"field": "low"},
             x2={"field": "high"},
         ),
-        layer(MEDIAN, _FINITE, **kinds),
-        layer(SEARCHED, _FINITE | {"yOffset": -11}, **kinds),
+        layer(MEDIAN, _POINT, **kinds),
+        layer(SEARCHED, _POINT | {"yOffset": -11}, **kinds),
     ]
     return Figure(
         "confirmation",

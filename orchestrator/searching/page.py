@@ -60,9 +60,8 @@ def _confirmation(found: Findings, summary: Data, data: Datasets) -> list[Block]
             marks.append(median | {"kind": figures.MEDIAN})
             marks.append(where | {"kind": figures.SEARCHED, "value": own["search_figure"]})
             marks += [where | {"kind": figures.SEED, "value": value} for value in seeds.get(target, ())]
-            about = {"verdict": finalist["verdict"], "settings": describe(finalist["settings"])}
             numbers = {"search_figure": own["search_figure"], "test_exact": own.get("test_exact")}
-            rows.append(median | numbers | (dict.fromkeys(about) if place else about))
+            rows.append(median | numbers | {"verdict": None if place else finalist["verdict"]})
     if not rows:
         return []
     data["marks"], data["finalists"] = frame(marks), frame(rows)
@@ -74,13 +73,13 @@ def _confirmation(found: Findings, summary: Data, data: Datasets) -> list[Block]
         Column("the search's own figure", "search_figure", "number"),
         Column("test_exact", "test_exact", "number"),
         Column("verdict", "verdict", "badge"),
-        Column("settings", "settings"),
     ]
     caption = (
         "Medians over seeds. The intervals come from order statistics and assume no distribution. Each holds for "
         "its own row, on this training set and these held-out sentences."
     )
-    return [[figures.confirmation(labels, targets)], Table("finalists", columns, caption)]
+    settings = [Text(f"Candidate {f['candidate']}: {describe(f['settings'])}.") for f in summary["finalists"]]
+    return [[figures.confirmation(labels, targets)], Table("finalists", columns, caption), *settings]
 
 
 def _importances(shares: dict[str, dict[str, float]], data: Datasets) -> list[Block]:

@@ -18,7 +18,9 @@ from orchestrator.searching.summary import Data
 from orchestrator.spec.settings import cell_value
 
 WINNER = "winner.yaml"
-_OUR_FIGURE = re.compile(r"(confirmation|history|constraint|importances|trade_off_\d+_\d+)\.(png|svg|pdf)")
+_OUR_FIGURE = re.compile(
+    r"(confirmation|history(_\d+)?|constraint|importances|trade_off_\d+_\d+)\.(png|svg|pdf)"
+)
 
 
 def _winner(found: Findings) -> Data:

@@ -116,7 +116,7 @@ def headline(summary: Data) -> list[str]:
         *lines,
         f"Confirmed: {figure_text(best)}, the worst task's median gen_hierarchical over "
         f"{count(best['seeds'], 'fresh seed')} on the held-out half of the gen set. {_VERDICTS[best['verdict']]}",
-        f"The search's own figure was {best['search_figure']:.3f}. Selection inflates it; do not report it.",
+        f"The search's own figure was {best['search_figure']:.3f}. Selection tends to inflate it; do not report it.",
     ]
 
 
