@@ -13,7 +13,7 @@ base:
   test_size: 500
   gen_size: 1000
 space:
-  cell: [gru, lstm, squashed_lstm, on_lstm]
+  cell: [gru, lstm, on_lstm]
   attention: [location, content]  # without attention, 1,500 steps are too few to learn the task
   hidden_size: {from: 40, to: 64, step: 8}
   learning_rate: {from: 0.004, to: 0.02, log: true}
