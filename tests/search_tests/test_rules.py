@@ -66,6 +66,7 @@ def test_a_model_that_learned_nothing_cannot_win_at_chance(rules):
 
 
 def test_pruning_keeps_the_best_share_so_far(rules):
+    rules = replace(rules, keep=0.5)
     field = candidates(rules, *[(x, x) for x in (0.5, 0.4, 0.45, 0.1, 0.9, 0.44)])
     assert [c.number for c in field if deserves_more(c, field[: c.number], rules)] == [0, 2, 4]
 
