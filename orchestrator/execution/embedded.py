@@ -20,6 +20,18 @@ _OBJECT_STORE_BYTES = 100 * 2**20  # results go through the store, not through R
 _TRIES = 3
 
 
+def _end_processes(folder: str) -> None:
+    """End the children that were given this Ray's folder, and theirs."""
+    family = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if folder in " ".join(child.cmdline()):
+                family += [child, *child.children(recursive=True)]
+    for process in family:
+        with suppress(psutil.Error):
+            process.kill()
+
+
 class EmbeddedRay(TuneBackend):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
@@ -34,16 +46,13 @@ class EmbeddedRay(TuneBackend):
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
         # Socket paths may have 107 bytes, of which Ray takes 64, so a long TMPDIR will not do.
         self._folder = tempfile.mkdtemp(prefix="hs-", dir=None if len(tempfile.gettempdir()) < 25 else "/tmp")
-        ray, earlier = import_ray(), set(psutil.Process().children(recursive=True))
+        ray = import_ray()
         for left in reversed(range(_TRIES)):
             try:
                 return self._start_ray(ray)
             except Exception as error:  # a plain one, when Ray's processes take over 30 s on a busy machine
                 ray.shutdown()
-                for process in set(psutil.Process().children(recursive=True)) - earlier:
-                    with suppress(psutil.Error):
-                        if self._folder in " ".join(process.cmdline()):
-                            process.kill()
+                _end_processes(self._folder)
                 if not left:
                     raise InputError(
                         f"Ray did not start ({str(error).strip().partition('. ')[0]}). If the machine is very "
