@@ -50,7 +50,9 @@ class Experiment:
     def __init__(self, folder: Path, seeds: int, steps: int) -> None:
         self.folder, self.file = folder, folder / "faults.yaml"
         # Runs of unlike sizes and lengths share each cohort, so that they are padded and leave one by one.
-        cases = [{"hidden_size": 8 + 2 * i, "max_steps": steps * n // 2} for i, n in enumerate((2, 2, 1))]
+        cases: list[dict[str, float]] = [
+            {"hidden_size": 8 + 2 * i, "max_steps": steps * n // 2} for i, n in enumerate((2, 2, 1))
+        ]
         cases[1]["learning_rate"] = 0.003
         self.file.write_text(json.dumps({"base": _BASE | _SIZES, "cases": cases, "seeds": seeds}))
         self.plan = plan_from_flags(str(self.file), None, None, None, False)
