@@ -20,7 +20,7 @@ RUNS = {
     "architectures": 1800, "squashing": 400, "hidden_size": 100, "learning_rate": 100, "hidden_size_grid": 630,
     "learning_rate_grid": 630, "extremes": 400, "tree_units": 1000, "encoder_decoder": 400, "unambiguous": 800,
     "structure_information": 800, "multitask": 600, "side_tasks": 210, "few_shot": 1470,
-    "transformers": 120, "grokking": 50, "demo": 8,
+    "transformers": 120, "grokking": 50, "demo": 6,
 }  # fmt: skip
 
 
@@ -112,7 +112,7 @@ def test_selecting_or_extending_reseeds_nothing():
     assert ids("hidden_size", set={"hidden_size": 90}) == [full[90].id]
     more = hiersweep.plan("hidden_size", where={"hidden_size": 90}, seeds=3).runs
     assert [run.settings["seed"] - full[90].settings["seed"] for run in more] == [0, 1, 2]
-    assert ids("demo", where={"seed": [1, 3], "cell": "gru"}) == ids("demo", where={"cell": "gru"})[1::2]
+    assert ids("demo", where={"seed": [0, 2], "cell": "gru"}) == ids("demo", where={"cell": "gru"})[::2]
 
 
 @pytest.mark.parametrize("name", RUNS)
