@@ -44,12 +44,12 @@ def start(name, *arguments, cwd, env=None, **options):
     clean = {
         key: value
         for key, value in os.environ.items()
-        if key not in ("MLFLOW_TRACKING_URI", "HIERSWEEP_STORE")
+        if key not in ("MLFLOW_TRACKING_URI", "HIERSWEEP_STORE", "RAY_ADDRESS")
     }
     return subprocess.Popen(
         [sys.executable, "-m", f"orchestrator.{name}", *map(str, arguments)],
         cwd=cwd,
-        env=clean | {"PYTHONPATH": str(ROOT)} | (env or {}),
+        env=clean | {"PYTHONPATH": str(ROOT), "RAY_worker_niceness": "0"} | (env or {}),
         text=True,
         start_new_session=True,
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
