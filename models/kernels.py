@@ -3,13 +3,14 @@
 At batch 5 nearly all the time goes to products of a few rows with a large matrix. torch's BLAS first copies
 the matrix into a packed layout, which costs more than the product. On AVX-512 processors numpy's OpenBLAS has
 kernels that skip the copy and run twice as fast, as long as the product is within the limits below; wider
-products are cut into strips of columns that are. The choice depends on shapes and hardware alone, never on a
-timing, so results repeat.
+products are cut into strips of columns that are. On AVX2 only its matrix-vector kernels skip the copy, so the
+rows take turns with a strip that stays in the cache. The choice depends on shapes and hardware alone, never on
+a timing, so results repeat.
 """
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ FEW_ROWS = 16
 _SMALL_VOLUME = 1_000_000  # rows × inputs × outputs
 _SMALL_TRANSPOSED_AREA = 1200  # rows × outputs
 _UNTHREADED_AREA = 400_000  # inputs × outputs of a matrix-vector product
+_CACHED_AREA = 32_768  # inputs × outputs of a strip that several rows take turns with
 _PANEL = 64
 
 Product = Callable[..., np.ndarray]
@@ -26,13 +28,15 @@ Product = Callable[..., np.ndarray]
 
 
 @cache
-def has_small_kernels() -> bool:
+def route() -> Literal["small", "rows", "torch"]:
+    """Who multiplies a few rows here: numpy's small-matrix kernels, numpy row by row, or torch."""
     blas = np.show_config("dicts").get("Build Dependencies", {}).get("blas", {}).get("name", "")
-    return "openblas" in blas and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    vectors = torch.backends.cpu.get_cpu_capability() if "openblas" in blas else None
+    return "small" if vectors == "AVX512" else "rows" if vectors == "AVX2" else "torch"
 
 
 def by_numpy(x: Tensor) -> bool:
-    return x.is_cpu and has_small_kernels()
+    return x.is_cpu and route() != "torch"
 
 
 class Matrix:
@@ -46,20 +50,28 @@ class Matrix:
 
     def _strip_count(self, rows: int) -> int:
         """The fewest equal strips that the fast kernels take, or 1 if there are none."""
-        most = (_UNTHREADED_AREA if rows == 1 else _SMALL_VOLUME // rows) // self._inputs
-        if rows > 1 and self.weight.stride(2) != 1:
-            most = min(most, _SMALL_TRANSPOSED_AREA // rows)
+        if rows == 1:
+            most = _UNTHREADED_AREA // self._inputs
+        elif route() == "rows":
+            most = _CACHED_AREA // self._inputs
+        else:
+            most = _SMALL_VOLUME // rows // self._inputs
+            if self.weight.stride(2) != 1:
+                most = min(most, _SMALL_TRANSPOSED_AREA // rows)
         outputs = self._outputs
         return next((n for n in range(1, outputs // 16 + 1) if outputs % n == 0 and outputs // n <= most), 1)
 
     def _product(self, rows: int, strips_RCKN: np.ndarray) -> Product:
         count, bias = strips_RCKN.shape[1], None if self.bias is None else self.bias.numpy()
         shape, by_strip = (self._stack, rows, self._outputs), (self._stack, rows, count, -1)
-        whole = strips_RCKN[:, 0]
+        whole, by_row = strips_RCKN[:, 0], rows > 1 and route() == "rows"
 
         def product(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
             y = np.empty(shape, np.float32) if out is None else out
-            if count == 1:
+            if by_row:
+                y_RCB1N = y.reshape(by_strip).swapaxes(1, 2)[:, :, :, None]
+                np.matmul(x[:, None, :, None], strips_RCKN[:, :, None], out=y_RCB1N)
+            elif count == 1:
                 np.matmul(x, whole, out=y)
             else:
                 np.matmul(x[:, None], strips_RCKN, out=y.reshape(by_strip).swapaxes(1, 2))

@@ -38,7 +38,12 @@ Extensions = Annotated[
 ]
 
 NoRay = Annotated[bool, typer.Option("--no-ray", help="Train in this process, on one core or GPU.")]
-Address = Annotated[str | None, typer.Option("--address", help="A running Ray cluster: auto, or HOST:PORT. `local` forces the embedded Ray.")]
+Address = Annotated[
+    str | None,
+    typer.Option(
+        "--address", help="A running Ray cluster: auto, or HOST:PORT. `local` forces the embedded Ray."
+    ),
+]
 Cohort = Annotated[int | None, typer.Option("--cohort", help="Pin the packing to so many runs per cohort.")]
 Workers = Annotated[int | None, typer.Option("--workers", help="At most so many cohorts at a time.")]
 Device = Annotated[str, typer.Option("--device", help="auto, cpu or cuda.")]

@@ -12,7 +12,12 @@ def one_thread():
     torch.set_num_threads(threads)
 
 
-@pytest.fixture(params=["numpy", "torch"])
+@pytest.fixture(params=["small", "rows", "torch"])
 def route(request, monkeypatch):
-    """Both routes of a CPU, whichever this processor would take."""
-    monkeypatch.setattr(kernels, "has_small_kernels", lambda: request.param == "numpy")
+    """Every route of a CPU, whichever this processor would take."""
+    monkeypatch.setattr(kernels, "route", lambda: request.param)
+
+
+@pytest.fixture(params=["small", "rows"])
+def numpy_route(request, monkeypatch):
+    monkeypatch.setattr(kernels, "route", lambda: request.param)

@@ -15,6 +15,8 @@ from models.fused.gates import GATES
 
 from .helpers import WORDS, assert_close, cohort, examples, fixed_length
 
+pytestmark = pytest.mark.usefixtures("numpy_route")
+
 BUILT_IN = ("srn", "gru", "lstm", "squashed_lstm", "on_lstm")
 FUSED = [
     *(
@@ -33,7 +35,8 @@ def trained(monkeypatch, architecture, fused, sizes=(5, 16, 20), steps=8):
     """Runs of mixed sizes with dropout, and how many fused loops ran."""
     loops, run = [], taped.run
     with monkeypatch.context() as patch:
-        patch.setattr(kernels, "has_small_kernels", lambda: fused)
+        if not fused:
+            patch.setattr(kernels, "route", lambda: "torch")
         patch.setattr(taped, "run", lambda *arguments: loops.append(1) or run(*arguments))
         runs = [fixed_length(steps, seed=size, hidden_size=size, dropout=0.2) for size in sizes]
         train = examples(22, lengths=(2, 4, 7))
@@ -83,8 +86,7 @@ def test_a_subclass_of_a_built_in_cell_trains_by_its_own_step(monkeypatch):
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("rows", [1, 5, 16, 17])
 @pytest.mark.parametrize(("inputs", "outputs"), [(7, 3), (20, 512), (256, 1536), (768, 256), (1024, 401)])
-def test_numpy_products_equal_torch_and_follow_updates(monkeypatch, inputs, outputs, rows, transposed):
-    monkeypatch.setattr(kernels, "has_small_kernels", lambda: True)
+def test_numpy_products_equal_torch_and_follow_updates(inputs, outputs, rows, transposed):
     torch.manual_seed(0)
     weight = torch.randn(2, outputs, inputs).mT if transposed else torch.randn(2, inputs, outputs)
     bias, x = torch.randn(2, 1, outputs), torch.randn(2, rows, 2 * inputs)[..., :inputs]
