@@ -93,11 +93,12 @@ class Matrix:
     def for_loop(self, rows: int) -> Product:
         """The same, for many uses before the weights next change, and valid only until then.
 
-        The kernel walks down 64 columns at a time. Once a cohort outgrows the cache, that is three times as
-        fast on a copy with those columns contiguous.
+        The small-matrix kernel walks down 64 columns at a time. Once a cohort outgrows the cache, that is
+        three times as fast on a copy with those columns contiguous.
         """
         count, rest = divmod(self._outputs, _PANEL)
-        if rows == 1 or rest or min(self._inputs, self._outputs) < 2 * _PANEL or self._stack == 1:
+        narrow = min(self._inputs, self._outputs) < 2 * _PANEL
+        if route() != "small" or rows == 1 or rest or narrow or self._stack == 1:
             return self.on_arrays(rows)
         if self._panels is None:
             self._panels = torch.empty(self._stack, count, self._inputs, _PANEL).numpy()

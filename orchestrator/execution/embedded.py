@@ -44,6 +44,8 @@ class EmbeddedRay(TuneBackend):
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         # A token of its own keeps this machine's other users out, and leaves no file in the home folder.
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        # Without a dashboard nobody reads the agent's statistics, which take a hundredth of a core to collect.
+        os.environ.setdefault("REPORTER_UPDATE_INTERVAL_MS", "600000")
         # Socket paths may have 107 bytes, of which Ray takes 64, so a long TMPDIR will not do.
         self._folder = tempfile.mkdtemp(prefix="hs-", dir=None if len(tempfile.gettempdir()) < 25 else "/tmp")
         ray = import_ray()
@@ -61,8 +63,9 @@ class EmbeddedRay(TuneBackend):
 
     def _start_ray(self, ray: Any) -> None:
         # Ray's API server asks the cloud metadata addresses where it is, even with the dashboard and usage
-        # statistics off. Tune does not need that server.
-        with patch("ray._private.node.Node.start_api_server"):
+        # statistics off. Tune does not need that server, nor the process that forwards the workers' logs.
+        node = "ray._private.node.Node"
+        with patch(f"{node}.start_api_server"), patch(f"{node}.start_log_monitor"):
             ray.init(
                 address="local",
                 num_cpus=local_cores(),
