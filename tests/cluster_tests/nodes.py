@@ -26,4 +26,6 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    # Ray would name this cluster in the machine's own Ray folder, which may be missing or in use.
+    with patch("ray._private.utils.write_ray_address"), patch("ray._common.utils.reset_ray_address"):
+        main(sys.argv[1])

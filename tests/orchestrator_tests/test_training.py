@@ -158,15 +158,11 @@ def test_a_users_files_train_as_the_generated_data_does(tmp_path):
 
 
 def test_every_condition_of_every_bundled_sweep_trains(tmp_path):
-    small = {
-        "max_steps": 2,
-        "train_size": 30,
-        "dev_size": 12,
-        "test_size": 12,
-        "gen_size": 30,
-        "hidden_size": 8,
-    }
     for name in bundled():
+        # An untrained model decodes to the limit, so splits are tiny, unless some will be dropped or moved.
+        size = 12 if name in ("structure_information", "few_shot") else 3
+        small = {"max_steps": 2, "train_size": 30, "hidden_size": 8}
+        small |= dict.fromkeys(("dev_size", "test_size", "gen_size"), size)
         where = {"shots": 5, "side_tasks": "none"} if name == "few_shot" else {}
         outcome = hiersweep.run(name, tmp_path, IN_PROCESS, quick=True, seeds=1, set=small, where=where)
         assert outcome.trained + outcome.reused == outcome.planned, name
