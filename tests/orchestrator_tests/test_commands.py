@@ -3,6 +3,7 @@
 import json
 import runpy
 import shutil
+from functools import partial
 
 import polars as pl
 import pytest
@@ -117,6 +118,18 @@ def test_the_examples_work_from_another_folder(tmp_path):
         cwd=tmp_path,
     )
     assert "The training set is ambiguous: yes" in checked.stdout
+
+
+def test_the_manuals_python_program_runs(tmp_path, capsys, monkeypatch):
+    program = (ROOT / "docs" / "python.md").read_text().split("```python\n")[1].split("```")[0]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        hiersweep, "run", partial(hiersweep.run, options=hiersweep.Options(ray=False, mlflow=False))
+    )
+    names = {}
+    exec(program, names)
+    assert names["runs"]["status"].to_list() == ["finished"] * 6
+    assert "lstm" in capsys.readouterr().out
 
 
 def test_the_analysis_example_prints_its_tables(folder, capsys, monkeypatch):
