@@ -4,8 +4,9 @@
 
 A shared machine's speed drifts, so the two take turns: every few seconds the sweep's processes are suspended while
 this one trains the training benchmark's `gru-location-256`, first alone and then with a copy of itself on each
-other core. That tells what the cores cost each other from what the orchestrator costs. The sweep's rate is taken between each run's second
-and sixth checkpoint, which leaves out the start-up of Ray and MLflow. Both sides include dev evaluations.
+other core. That tells what the cores cost each other from what the orchestrator costs. The sweep's rate is taken
+between each run's second and sixth checkpoint, which leaves out the start-up of Ray and MLflow. Both sides
+include dev evaluations.
 """
 
 import json
