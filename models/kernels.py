@@ -3,9 +3,9 @@
 At batch 5 nearly all the time goes to products of a few rows with a large matrix. torch's BLAS first copies
 the matrix into a packed layout, which costs more than the product. On AVX-512 processors numpy's OpenBLAS has
 kernels that skip the copy and run twice as fast, as long as the product is within the limits below; wider
-products are cut into strips of columns that are. On AVX2 only its matrix-vector kernels skip the copy, so the
-rows take turns with a strip that stays in the cache. The choice depends on shapes and hardware alone, never on
-a timing, so results repeat.
+products are cut into strips of columns that are. On AVX2 it has none, so `_few_rows.c` supplies them. Where that
+was not compiled, the rows take turns with a strip that stays in the cache, through the matrix-vector kernels. The
+choice depends on shapes, hardware and installation alone, never on a timing, so results repeat.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,13 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor
+
+try:
+    from models._few_rows import multiply
+except ImportError:  # installed without a C compiler, or not on x86-64
+    COMPILED = False
+else:
+    COMPILED = True
 
 FEW_ROWS = 16
 _SMALL_VOLUME = 1_000_000  # rows × inputs × outputs
@@ -28,11 +35,15 @@ Product = Callable[..., np.ndarray]
 
 
 @cache
-def route() -> Literal["small", "rows", "torch"]:
-    """Who multiplies a few rows here: numpy's small-matrix kernels, numpy row by row, or torch."""
+def route() -> Literal["small", "compiled", "rows", "torch"]:
+    """Who multiplies a few rows here: numpy's small-matrix kernels, our own, numpy row by row, or torch."""
     blas = np.show_config("dicts").get("Build Dependencies", {}).get("blas", {}).get("name", "")
-    vectors = torch.backends.cpu.get_cpu_capability() if "openblas" in blas else None
-    return "small" if vectors == "AVX512" else "rows" if vectors == "AVX2" else "torch"
+    vectors, openblas = torch.backends.cpu.get_cpu_capability(), "openblas" in blas
+    if vectors == "AVX512" and openblas:
+        return "small"
+    if vectors in ("AVX2", "AVX512") and COMPILED:
+        return "compiled"
+    return "rows" if vectors == "AVX2" and openblas else "torch"
 
 
 def by_numpy(x: Tensor) -> bool:
@@ -81,13 +92,28 @@ class Matrix:
 
         return product
 
+    def _compiled(self, rows: int) -> Product:
+        weight, bias = self.weight.numpy(), None if self.bias is None else self.bias.numpy()
+        shape = (self._stack, rows, self._outputs)
+
+        def product(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+            if x.strides[2] != x.itemsize:
+                x = x.copy()
+            return multiply(x, weight, np.empty(shape, np.float32) if out is None else out, bias)
+
+        return product
+
     def _strips(self, count: int) -> np.ndarray:
         return self.weight.numpy().reshape(self._stack, self._inputs, count, -1).swapaxes(1, 2)
 
     def on_arrays(self, rows: int) -> Product:
         """x · weight + bias for numpy arrays of shape R × rows × K."""
         if rows not in self._products:
-            self._products[rows] = self._product(rows, self._strips(self._strip_count(rows)))
+            self._products[rows] = (
+                self._compiled(rows)
+                if route() == "compiled" and 1 in self.weight.stride()[1:]
+                else self._product(rows, self._strips(self._strip_count(rows)))
+            )
         return self._products[rows]
 
     def for_loop(self, rows: int) -> Product:

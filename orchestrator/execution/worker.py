@@ -14,6 +14,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 import grammar
+from models.kernels import route
 from models.state import RunState
 from models.trainer import Cohort
 from orchestrator.errors import StoreError
@@ -224,6 +225,7 @@ class Worker:
                     facts = provenance(
                         device=device,
                         gpu=os.environ.get("CUDA_VISIBLE_DEVICES") if self.job.gpu else None,
+                        products=None if self.job.gpu else route(),
                         node=_ray_node(),
                         packing=packing,
                         seconds=time.monotonic() - began,
