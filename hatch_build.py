@@ -1,4 +1,4 @@
-"""Compiles the optional AVX2 products when hiersweep is built. Without them it trains more slowly."""
+"""Compiles the optional AVX2 kernels when hiersweep is built. Without them it trains more slowly."""
 
 import os
 import shlex
@@ -9,10 +9,10 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-SOURCE, LIBRARY = "models/_few_rows.c", "models/_few_rows.abi3.so"
+SOURCE, LIBRARY = "models/native/module.c", "models/_native.abi3.so"
 
 
-class CompileProducts(BuildHookInterface):
+class CompileKernels(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if sysconfig.get_platform() != "linux-x86_64":
             return

@@ -3,7 +3,7 @@
 At batch 5 nearly all the time goes to products of a few rows with a large matrix. torch's BLAS first copies
 the matrix into a packed layout, which costs more than the product. On AVX-512 processors numpy's OpenBLAS has
 kernels that skip the copy and run twice as fast, as long as the product is within the limits below; wider
-products are cut into strips of columns that are. On AVX2 it has none, so `_few_rows.c` supplies them. Where that
+products are cut into strips of columns that are. On AVX2 it has none, so `native/products.h` supplies them. Where that
 was not compiled, the rows take turns with a strip that stays in the cache, through the matrix-vector kernels. The
 choice depends on shapes, hardware and installation alone, never on a timing, so results repeat.
 """
@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 try:
-    from models._few_rows import multiply
+    from models import _native as native
 except ImportError:  # installed without a C compiler, or not on x86-64
     COMPILED = False
 else:
@@ -93,13 +93,15 @@ class Matrix:
         return product
 
     def _compiled(self, rows: int) -> Product:
-        weight, bias = self.weight.numpy(), None if self.bias is None else self.bias.numpy()
-        shape = (self._stack, rows, self._outputs)
+        weight, shape = self.weight.numpy(), (self._stack, rows, self._outputs)
+        bias = (
+            np.zeros((self._stack, 1, self._outputs), np.float32) if self.bias is None else self.bias.numpy()
+        )
 
         def product(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-            if x.strides[2] != x.itemsize:
-                x = x.copy()
-            return multiply(x, weight, np.empty(shape, np.float32) if out is None else out, bias)
+            y = np.empty(shape, np.float32) if out is None else out
+            native.multiply(x if x.strides[2] == x.itemsize else x.copy(), weight, bias, y)
+            return y
 
         return product
 

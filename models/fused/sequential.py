@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from models import kernels
 from models.attention import ContentAttention, LocationAttention
 from models.config import PAD, START
+from models.fused import compiled
 from models.fused.gates import GATES, ONE, Backward, State, gru, softmax
 from models.fused.taped import Array, Taped, buffer
 
@@ -21,6 +23,8 @@ class _Recurrence:
         self.gx = self.gx_RTBN.swapaxes(0, 1)
         self.outputs_RTBH = buffer(*self.from_h.x_RTBK.shape)
         self._backwards: list[Backward] = []
+        if self.gates is gru and compiled.applies(self.outputs_RTBH.shape[3]):
+            self.gates = compiled.gru
 
     def forward(self, t: int, x: Array, state: State) -> State:
         self.from_h.x[t] = state[0]
@@ -87,7 +91,7 @@ class _Content:
     ) -> None:
         self.query, self.slots = Taped(attention.from_state, steps, sentences), attention.slots
         self.keys, self.v = keys_RBSH, v_R1H
-        self.g_keys, self.g_v = np.zeros_like(keys_RBSH), np.zeros_like(v_R1H)
+        self.g_keys, self.g_v = np.zeros(keys_RBSH.shape, np.float32), np.zeros_like(v_R1H)
         self.hidden: list[Array] = []
 
     def scores(self, query: Array) -> Array:
@@ -112,14 +116,32 @@ class _Content:
         return self.g_keys * self.v[:, None], self.g_v
 
 
+class _CompiledContent(_Content):
+    def scores(self, query: Array) -> Array:
+        runs, sentences, words, size = self.keys.shape
+        keys = self.keys.reshape(runs, -1, size)
+        self.hidden.append(hidden := np.empty(keys.shape, np.float32))
+        scores = np.zeros((runs, sentences, self.slots), dtype=np.float32)
+        kernels.native.content(query, self.v, keys, hidden, scores[..., :words])
+        return scores
+
+    def backward(self, g_scores: Array, g_query: Array) -> None:
+        hidden, words = self.hidden.pop(), self.keys.shape[2]
+        g_query[...] = 0
+        g_keys = self.g_keys.reshape(hidden.shape)
+        kernels.native.content_backward(hidden, g_scores[..., :words], g_query, self.g_v, g_keys)
+        g_query *= self.v
+
+
 class _Attending:
     """From e and h to the cell's input before its ReLU."""
 
     def __init__(self, decoder: Any, steps: int, sentences: int, memory_RBSH: Array, *others: Array) -> None:
-        kind: Any = _Location if isinstance(decoder.attention, LocationAttention) else _Content
+        runs, _, self.words, size = memory_RBSH.shape
+        content = _CompiledContent if compiled.applies(size) else _Content
+        kind: Any = _Location if isinstance(decoder.attention, LocationAttention) else content
         self.scorer = kind(decoder.attention, steps, sentences, *others)
         self.combine, self.memory = Taped(decoder.combine, steps, sentences), memory_RBSH
-        runs, _, self.words, size = memory_RBSH.shape
         self.halves = np.s_[..., :size], np.s_[..., size:]
         self.read_RBTS, self.g_read_RBTH = (buffer(runs, sentences, steps, n) for n in (self.words, size))
         self.weights: list[Array] = []

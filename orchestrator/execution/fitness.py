@@ -21,7 +21,7 @@ def code_digest() -> str:
     total = sha256()
     for package in (grammar, models):
         for path in sorted(Path(package.__path__[0]).rglob("*")):
-            if path.suffix in (".py", ".gr"):
+            if path.suffix in (".py", ".gr", ".c", ".h"):
                 total.update(path.read_bytes())
     return total.hexdigest()[:16]
 

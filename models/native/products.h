@@ -1,26 +1,14 @@
-/* Products of a few rows with a large matrix, for processors with AVX2 and FMA.
+/* Products of a few rows with a large matrix.
  *
  * A BLAS first repacks the matrix, which for five rows costs more than the product. These loops read it once, as
- * it lies. The order of every sum follows from the shapes alone, never from an address, so results repeat.
+ * it lies.
  */
 
-#define Py_LIMITED_API 0x030B0000
-#include <Python.h>
-#include <immintrin.h>
-#include <string.h>
-
-#define AVX2 __attribute__((target("avx2,fma")))
-#define INLINE static inline __attribute__((always_inline)) AVX2
-#define EACH(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (count); i++)
-
 enum {
-    LANES = 8,
-    ROWS = 5,   /* with two vectors of sums each, they fill the registers */
-    DEPTH = 16, /* inputs per pass over the outputs */
+    ROWS = 5,     /* with two vectors of sums each, they fill the registers */
+    DEPTH = 16,   /* inputs per pass over the outputs */
     AHEAD = 1024, /* floats between a weight being read and one being fetched */
 };
-
-typedef Py_ssize_t Count;
 
 /* y += x·w for one member of the stack. The steps are floats from one line of each matrix to the next. */
 typedef struct {
@@ -111,54 +99,19 @@ static AVX2 void add_product(Product p, Count rows, int transposed) {
     }
 }
 
-static Count step(const Py_buffer *array, int axis) { return array->strides[axis] / (Count)sizeof(float); }
-
-static int adjacent(const Py_buffer *array, int axis) { return array->shape[axis] == 1 || step(array, axis) == 1; }
-
-static float *member(const Py_buffer *array, Count index) { return (float *)array->buf + index * step(array, 0); }
-
-static int is_stack(const Py_buffer *array, Count members, Count lines, Count columns) {
-    return array->shape[0] == members && array->shape[1] == lines && array->shape[2] == columns;
-}
-
-static int fit(const Py_buffer *x, const Py_buffer *w, const Py_buffer *y, const Py_buffer *bias) {
+/* From x, the weights and the bias, to x·w + bias. Returns 0, and touches nothing, unless they fit. */
+static int multiply(Stack *stacks) {
+    Stack *x = stacks, *w = stacks + 1, *bias = stacks + 2, *y = stacks + 3;
     Count members = x->shape[0], rows = x->shape[1], inputs = x->shape[2], outputs = w->shape[2];
-    return is_stack(w, members, inputs, outputs) && is_stack(y, members, rows, outputs) && adjacent(x, 2)
-        && adjacent(y, 2) && (adjacent(w, 1) || adjacent(w, 2))
-        && (!bias || (is_stack(bias, members, 1, outputs) && adjacent(bias, 2)));
-}
-
-static void multiply_stack(const Py_buffer *x, const Py_buffer *w, const Py_buffer *y, const Py_buffer *bias) {
     int transposed = !adjacent(w, 2);
-    for (Count i = 0; i < x->shape[0]; i++) {
-        Product p = {member(x, i), member(w, i), member(y, i), step(x, 1), step(w, transposed ? 2 : 1), step(y, 1),
-                     w->shape[1], w->shape[2]};
-        for (Count r = 0; r < x->shape[1]; r++) {
-            if (bias) memcpy(p.y + r * p.y_step, member(bias, i), p.outputs * sizeof(float));
-            else memset(p.y + r * p.y_step, 0, p.outputs * sizeof(float));
-        }
-        add_product(p, x->shape[1], transposed);
+    if (!(adjacent(x, 2) && has_shape(w, members, inputs, outputs) && (!transposed || adjacent(w, 1))
+          && is_plain(bias, members, 1, outputs) && is_plain(y, members, rows, outputs)))
+        return 0;
+    for (Count i = 0; i < members; i++) {
+        Product p = {line(x, i, 0), line(w, i, 0), line(y, i, 0), step(x, 1), step(w, transposed ? 2 : 1), step(y, 1),
+                     inputs, outputs};
+        for (Count r = 0; r < rows; r++) memcpy(line(y, i, r), line(bias, i, 0), outputs * sizeof(float));
+        add_product(p, rows, transposed);
     }
+    return 1;
 }
-
-static PyObject *multiply(PyObject *module, PyObject *const *arguments, Count count) {
-    if (count != 4) return PyErr_Format(PyExc_TypeError, "multiply takes x, weight, out and bias");
-    Py_buffer arrays[4];
-    int wanted = arguments[3] == Py_None ? 3 : 4, held = 0, floats = 1;
-    for (; held < wanted; held++) {
-        if (PyObject_GetBuffer(arguments[held], &arrays[held], held == 2 ? PyBUF_RECORDS : PyBUF_RECORDS_RO)) break;
-        floats &= arrays[held].ndim == 3 && !strcmp(arrays[held].format, "f");
-    }
-    const Py_buffer *bias = wanted == 4 ? &arrays[3] : NULL;
-    int done = held == wanted && floats && fit(&arrays[0], &arrays[1], &arrays[2], bias);
-    if (done) multiply_stack(&arrays[0], &arrays[1], &arrays[2], bias);
-    else if (held == wanted)
-        PyErr_SetString(PyExc_ValueError, "multiply needs stacks of float32 matrices that fit, with contiguous rows");
-    while (held) PyBuffer_Release(&arrays[--held]);
-    return done ? Py_NewRef(arguments[2]) : NULL;
-}
-
-static PyMethodDef functions[] = {{"multiply", (PyCFunction)(void (*)(void))multiply, METH_FASTCALL, NULL}, {0}};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_few_rows", NULL, 0, functions};
-
-PyMODINIT_FUNC PyInit__few_rows(void) { return PyModule_Create(&definition); }
