@@ -44,14 +44,14 @@ def report(
     if table:
         from orchestrator.analysis.table import read_table
 
-        if overrides or where or seeds or quick or rescore:
+        if overrides or seeds or quick or rescore:
             raise InputError(
-                "--set, --where, --seeds, --quick and --rescore apply to a sweep, not to --table. Drop them."
+                "--set, --seeds, --quick and --rescore apply to a sweep, not to --table. Drop them."
             )
         out = out or Path("reports") / table.stem
         if table.resolve().parent == out.resolve() and table.stem in ("runs", "summary"):
             raise InputError(f"--out {out}: the report would overwrite {table}. Choose another folder.")
-        results = read_table(table, [column.strip() for column in by.split(",") if column.strip()])
+        results = read_table(table, [column.strip() for column in by.split(",") if column.strip()], where or ())
         return _write(results, out, not no_figures, as_json)
     if by:
         raise InputError("--by goes with --table. A sweep's conditions come from its file.")

@@ -1,4 +1,4 @@
-"""Adds a selection's ended runs to results/runs.csv, each with its commit, hardware and command.
+"""Adds a selection's ended runs to results/runs.csv, each with its commit, hardware, sweep and command.
 
 python results/collect.py hidden_size --where hidden_size=60,90 --store STORE
 """
@@ -20,16 +20,19 @@ def collect(
     overrides: flags.Set = None,
     where: flags.Where = None,
     seeds: flags.Seeds = None,
+    cohort: flags.Cohort = None,
     store: flags.StoreFlag = flags.DEFAULT_STORE,
 ) -> None:
-    loader = Loader(Store(store).require(), flags.plan_from_flags(name, overrides, where, seeds, quick=False))
+    plan = flags.plan_from_flags(name, overrides, where, seeds, quick=False)
+    loader = Loader(Store(store).require(), plan)
     runs = loader.runs().filter(pl.col("status").is_in(["finished", "diverged"]))
     facts = [loader.records[run_id]["provenance"] for run_id in runs["run_id"]]
-    given = {"--set": overrides, "--where": where, "--seeds": seeds and [str(seeds)]}
+    given = {"--set": overrides, "--where": where, "--seeds": seeds and [str(seeds)], "--cohort": cohort and [str(cohort)]}
     words = [word for flag, values in given.items() for value in values or () for word in (flag, value)]
     runs = runs.with_columns(
         pl.Series("commit", [fact["commit"] for fact in facts], pl.String),
         pl.Series("hardware", [fact["device"] for fact in facts], pl.String),
+        sweep=pl.lit(plan.name),
         command=pl.lit(shlex.join(["hiersweep", "sweep", name, *words])),
     )
     if TABLE.exists():  # a run that is there already keeps its row

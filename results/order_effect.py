@@ -11,7 +11,7 @@ from scipy import stats
 
 def main() -> None:
     runs = pl.read_csv(Path(__file__).with_name("runs.csv"), infer_schema_length=None)
-    runs = runs.filter(pl.col("command").str.contains("order_seed.yaml", literal=True))
+    runs = runs.filter(sweep="order_seed")
     for metric in ("gen_first_word", "test_exact"):
         by_order = runs.pivot("order_seed", index="seed", values=metric, sort_columns=True).drop("seed")
         values = by_order.to_numpy()

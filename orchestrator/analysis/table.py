@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -12,6 +12,7 @@ import polars as pl
 from orchestrator.analysis.cells import NUMBERS, BadCell, decimal_marks, typed
 from orchestrator.analysis.formats import unguard
 from orchestrator.analysis.results import HEADLINES, STATUSES, TRAINING_MEASURES, Results, is_metric
+from orchestrator.analysis.selecting import parse_where, select_rows
 from orchestrator.errors import InputError, suggest
 
 MANY_VALUES = 5  # a numeric column with this many is correlated
@@ -23,8 +24,8 @@ RESERVED = re.compile(
 Place = Callable[[int], str]  # a row's position -> where the user finds it
 
 
-def read_table(path: str | Path, by: list[str]) -> Results:
-    """A table with a row per run. `by` names the columns that make up a condition."""
+def read_table(path: str | Path, by: list[str], where: Sequence[str] = ()) -> Results:
+    """A table with a row per run. `by` names the columns that make up a condition; `where` is as in `--where`."""
     path = Path(path)
     try:
         data = path.read_bytes()
@@ -40,6 +41,8 @@ def read_table(path: str | Path, by: list[str]) -> Results:
         _refuse(
             runs, place, name, runs[name].is_infinite(), "is not finite. Leave the cell empty for no limit"
         )
+    for name, values in parse_where(where):
+        runs = select_rows(str(path), runs, name if name in runs.columns else _name(name), values)
     correlate = [
         name
         for name in by

@@ -109,3 +109,46 @@ def test_only_numeric_settings_with_many_values_are_correlated(tmp_path):
     rows = "".join(f"m{i},{i * 8},{i % 2},{i},0.5\n" for i in range(6))
     by = ["model", "hidden_size", "layers", "order_seed"]
     assert read(tmp_path, ",".join([*by, "test_exact\n"]) + rows, by).correlate == ["hidden_size"]
+
+
+MIXED = """lab,side_tasks,learning_rate,brackets,test_exact
+a,,0.001,false,0.1
+a,"passive:linear,tense:linear",0.002,true,0.2
+b,tense:linear,0.001,false,0.3
+b,,,true,0.4
+"""
+
+
+def selected(tmp_path, *where):
+    (tmp_path / "runs.csv").write_text(MIXED)
+    return read_table(tmp_path / "runs.csv", ["lab"], where).runs["test_exact"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        (["Lab = b"], [0.3, 0.4]),
+        (["lab=a,b", "learning_rate=1e-3"], [0.1, 0.3]),
+        (["learning_rate=null,0.002"], [0.2, 0.4]),
+        (["brackets=True"], [0.2, 0.4]),
+        (["side_tasks=none"], [0.1, 0.4]),
+        (["side_tasks=[passive:linear, tense:linear],tense:linear"], [0.2, 0.3]),
+    ],
+)
+def test_where_selects_rows_by_any_column(tmp_path, where, expected):
+    assert selected(tmp_path, *where) == expected
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        (["lab"], "COLUMN=VALUE"),
+        (["labs=a"], "Did you mean 'lab'"),
+        (["lab=a,c"], "lab = c. There are: a, b"),
+        (["lab=b", "learning_rate=0.002"], "There are: 0.001, none"),
+        (["learning_rate=fast"], "learning_rate = fast"),
+    ],
+)
+def test_where_refuses_what_selects_nothing(tmp_path, where, message):
+    with pytest.raises(InputError, match=message):
+        selected(tmp_path, *where)
