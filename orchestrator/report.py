@@ -51,7 +51,9 @@ def report(
         out = out or Path("reports") / table.stem
         if table.resolve().parent == out.resolve() and table.stem in ("runs", "summary"):
             raise InputError(f"--out {out}: the report would overwrite {table}. Choose another folder.")
-        results = read_table(table, [column.strip() for column in by.split(",") if column.strip()], where or ())
+        results = read_table(
+            table, [column.strip() for column in by.split(",") if column.strip()], where or ()
+        )
         return _write(results, out, not no_figures, as_json)
     if by:
         raise InputError("--by goes with --table. A sweep's conditions come from its file.")

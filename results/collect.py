@@ -27,7 +27,12 @@ def collect(
     loader = Loader(Store(store).require(), plan)
     runs = loader.runs().filter(pl.col("status").is_in(["finished", "diverged"]))
     facts = [loader.records[run_id]["provenance"] for run_id in runs["run_id"]]
-    given = {"--set": overrides, "--where": where, "--seeds": seeds and [str(seeds)], "--cohort": cohort and [str(cohort)]}
+    given = {
+        "--set": overrides,
+        "--where": where,
+        "--seeds": seeds and [str(seeds)],
+        "--cohort": cohort and [str(cohort)],
+    }
     words = [word for flag, values in given.items() for value in values or () for word in (flag, value)]
     runs = runs.with_columns(
         pl.Series("commit", [fact["commit"] for fact in facts], pl.String),

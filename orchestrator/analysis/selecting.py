@@ -44,7 +44,9 @@ def _means(text: str, value: Any) -> bool:
 def select_rows(source: str, runs: pl.DataFrame, name: str, wanted: Sequence[str]) -> pl.DataFrame:
     """The runs with one of these values. A value that none has is a mistake, and would silently drop runs."""
     if name not in runs.columns:
-        raise InputError(f"{source}: --where names {name!r}, which is not a column. {suggest(name, runs.columns)}")
+        raise InputError(
+            f"{source}: --where names {name!r}, which is not a column. {suggest(name, runs.columns)}"
+        )
     if runs[name].dtype.is_nested():
         raise InputError(f"{source}: --where names {name!r}, which holds lists. Store it as text.")
     present, kept = runs[name].unique(maintain_order=True).to_list(), set()
