@@ -9,22 +9,23 @@ import polars as pl
 from scipy import stats
 
 
-def main() -> None:
+def order_table() -> list[list[str]]:
+    """A header, each order's mean and standard deviation, and the test."""
     runs = pl.read_csv(Path(__file__).with_name("runs.csv"), infer_schema_length=None)
-    runs = runs.filter(sweep="order_seed")
+    runs = runs.filter(sweep="order_seed").sort("order_seed")
+    names = runs["order_seed"].unique(maintain_order=True).cast(pl.String)
+    columns = [["`order_seed`", *names, "effect of the order"]]
     for metric in ("gen_first_word", "test_exact"):
-        by_order = runs.pivot("order_seed", index="seed", values=metric, sort_columns=True).drop("seed")
-        values = by_order.to_numpy()
+        values = runs.pivot("order_seed", index="seed", values=metric).drop("seed").to_numpy()
         seeds, orders = values.shape
         residuals = values - values.mean(0) - values.mean(1, keepdims=True) + values.mean()
         freedom = (seeds - 1) * (orders - 1)
         f = seeds * values.mean(0).var(ddof=1) / ((residuals**2).sum() / freedom)
-        print(f"{metric}: F({orders - 1}, {freedom}) = {f:.2f}, p = {stats.f.sf(f, orders - 1, freedom):.3f}")
-        for name, column in zip(by_order.columns, values.T, strict=True):
-            print(
-                f"  order_seed {name}: mean {column.mean():.3f}, standard deviation {column.std(ddof=1):.3f}"
-            )
+        test = f"F({orders - 1}, {freedom}) = {f:.2f}, p = {stats.f.sf(f, orders - 1, freedom):.2f}"
+        columns.append([f"`{metric}`", *(f"{v.mean():.3f} ± {v.std(ddof=1):.3f}" for v in values.T), test])
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
 if __name__ == "__main__":
-    main()
+    for row in order_table():
+        print("".join(cell.strip("`").ljust(28) for cell in row).rstrip())

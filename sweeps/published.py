@@ -34,6 +34,8 @@ SPEARMAN = {
 }
 SPEARMAN_RANGE = {"hidden_size": (60, 357), "learning_rate": (0.0001, 0.00208)}
 
+M21_TEST_EXACT = 0.97
+
 # M21: differences of mean gen_exact, by target task and side task. "none": reported as absent.
 ADVANTAGES: dict[tuple[str, str], dict[str, float | str]] = {
     ("question", "passive:hierarchical"): {"multitask": 0.31, "hierarchical": 0.35},

@@ -1,0 +1,144 @@
+"""Rewrites the tables and the figure of docs/replication.md from results/runs.csv.
+
+python results/compare.py [--check]
+"""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import findings
+import typer
+from draw import draw
+from order_effect import order_table
+from scipy import stats
+
+from orchestrator import command
+from orchestrator.analysis.intervals import CONFIDENCE
+from orchestrator.analysis.results import Row
+from sweeps import published
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "replication.md"
+BLOCK = re.compile(r"(<!-- compare.py: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+Table = list[list[str]]
+
+
+def signed(value: float) -> str:
+    return f"{value:+.2f}".replace("-", "−")
+
+
+def effect_verdict(low: float, high: float, figure: float) -> str:
+    """Of a correlation or a difference, from our interval and the published figure."""
+    shown = low > 0 if figure > 0 else high < 0
+    if low <= figure <= high:
+        return "replicates" if shown else "consistent"
+    return "differs in size" if shown else "differs"
+
+
+def effect_cells(row: Row, ours: float) -> list[str]:
+    low, high, figure = row["low"], row["high"], row["published"]
+    interval = f"{signed(low)} to {signed(high)}"
+    return [signed(ours), interval, signed(figure), effect_verdict(low, high, figure)]
+
+
+def correlations() -> Table:
+    return [["Spearman of", "runs", "ours", "95% interval", "published", "verdict"]] + [
+        [
+            f"`{row['setting']}` with `{row['metric'].replace('hierarchical', 'first_word')}`",
+            str(row["n"]),
+            *effect_cells(row, row["rho"]),
+        ]
+        for row in findings.correlations()
+    ]
+
+
+def medians() -> Table:
+    rows = [["model", "metric", "runs", "our median (range)", "published median (range)", "verdict"]]
+    for row in findings.medians():
+        outside = row["n"] - row["inside_range"]
+        rows.append(
+            [
+                row["name"],
+                f"`{row['metric']}`",
+                str(row["n"]),
+                f"{row['median']:.3f} ({min(row['values']):.3f} to {max(row['values']):.3f})",
+                "{published_median:.2f} ({published_min:.2f} to {published_max:.2f})".format(**row)
+                + (", a draft" if row["draft"] else ""),
+                row["caveat"] or (f"{outside} of {row['n']} outside" if outside else "consistent"),
+            ]
+        )
+    return rows
+
+
+def mulligan() -> Table:
+    test = findings.selected("side_tasks").runs["test_exact"].to_numpy()
+    low, high = stats.t.interval(CONFIDENCE, len(test) - 1, test.mean(), stats.sem(test))
+    return [
+        ["figure", "runs", "ours", "95% interval", "published", "verdict"],
+        [
+            "mean `test_exact`",
+            str(len(test)),
+            f"{test.mean():.3f}",
+            f"{max(low, 0):.3f} to {min(high, 1):.3f}",
+            f"{published.M21_TEST_EXACT:.2f}",
+            "consistent" if low <= published.M21_TEST_EXACT <= high else "differs",
+        ],
+        *(
+            [
+                f"gain in `{row['metric'].replace('hierarchical', 'first_word')}`: {row['name']}",
+                f"{row['n_a']} + {row['n_b']}",
+                *effect_cells(row, row["difference"]),
+            ]
+            for row in findings.gains()
+        ),
+    ]
+
+
+def seeds() -> Table:
+    runs = findings.selected("side_tasks").runs, findings.selected("few_shot").runs
+    conditions = {
+        "questions alone": runs[0].filter(side_tasks=""),
+        "with the hierarchical passive": runs[0].filter(side_tasks="passive:hierarchical"),
+        "alone, with 100 shots": runs[1].filter(shots=100),
+    }
+    return [["condition", "`gen_first_word` by seed", "mean"]] + [
+        [name, ", ".join(f"{value:.3f}" for value in values), f"{values.mean():.3f}"]
+        for name, rows in conditions.items()
+        for values in [rows.sort("seed")["gen_first_word"].to_numpy()]
+    ]
+
+
+def markdown(table: Table) -> str:
+    header, *rows = table
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+
+
+def commands() -> str:
+    lines = (
+        f"hiersweep report --table results/runs.csv --by {by} --where {' --where '.join(where)} --out reports/{name}\n"
+        for name, (by, where) in findings.SELECTIONS.items()
+    )
+    return f"```sh\n{''.join(lines)}```\n"
+
+
+def compare(
+    check: Annotated[bool, typer.Option("--check", help="Write nothing; fail if a table is stale.")] = False,
+) -> None:
+    tables = {"correlations": correlations, "medians": medians, "mulligan": mulligan, "order": order_table}
+    blocks = {name: markdown(table()) for name, table in tables.items()}
+    blocks |= {"seeds": markdown(seeds()), "commands": commands()}
+    before = PAGE.read_text(encoding="utf-8")
+    after = BLOCK.sub(lambda match: match[1] + blocks.pop(match[2]) + match[3], before)
+    if blocks:
+        sys.exit(f"{PAGE} has no block for {', '.join(blocks)}. Restore its compare.py comments.")
+    if not check:
+        PAGE.write_text(after, encoding="utf-8")
+        draw(PAGE.with_suffix(".png"))
+    elif after != before:
+        sys.exit(f"{PAGE} does not match {findings.TABLE}. Run python results/compare.py.")
+
+
+if __name__ == "__main__":
+    command.run(compare)

@@ -1,0 +1,32 @@
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from orchestrator.command import plan_from_flags
+
+ROOT = Path(__file__).parents[2]
+RUNS = pl.read_csv(ROOT / "results" / "runs.csv", infer_schema=False)
+
+
+def test_the_pages_tables_come_from_the_recorded_runs():
+    done = subprocess.run(
+        [sys.executable, "results/compare.py", "--check"], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("command", RUNS["command"].unique(maintain_order=True))
+def test_a_recorded_command_plans_exactly_its_rows(command, monkeypatch):
+    """So no seed was dropped or drawn again, and no change since has made the rows stale."""
+    monkeypatch.chdir(ROOT)
+    _, _, sweep, *words = shlex.split(command)
+    flags = {"--set": [], "--where": [], "--seeds": [], "--cohort": []}
+    for flag, value in zip(words[::2], words[1::2], strict=True):
+        flags[flag].append(value)
+    seeds = int(flags["--seeds"][0]) if flags["--seeds"] else None
+    plan = plan_from_flags(sweep, flags["--set"], flags["--where"], seeds, quick=False)
+    assert sorted(run.id for run in plan.runs) == sorted(RUNS.filter(command=command)["run_id"])
