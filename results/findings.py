@@ -39,7 +39,7 @@ def correlations() -> list[Row]:
 
 
 def medians() -> list[Row]:
-    """Each model's headline metric and test_exact beside McCoy et al.'s, with its `runs` and their `values`."""
+    """Each model's headline metric and test_exact beside McCoy et al.'s, with its runs' `values`."""
     rows = []
     for row in found("models")["published"]:
         settings = found("models")["conditions"][row["condition"]]["settings"]
@@ -50,7 +50,7 @@ def medians() -> list[Row]:
         if model != "tree":
             model = f"{model.upper()}, {settings['attention'].replace('none', 'no')} attention"
         name = f"{settings['task']}, {model}"
-        rows.append(row | {"name": name, "runs": runs, "values": runs[row["metric"]].to_list()})
+        rows.append(row | {"name": name, "values": runs[row["metric"]].to_list()})
     return rows
 
 

@@ -26,6 +26,10 @@ def order_table() -> list[list[str]]:
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-if __name__ == "__main__":
+def main() -> None:
     for row in order_table():
         print("".join(cell.strip("`").ljust(28) for cell in row).rstrip())
+
+
+if __name__ == "__main__":
+    main()
