@@ -105,7 +105,7 @@ def test_every_setting_and_metric_is_documented():
     docs = Path(__file__).parents[2] / "docs"
     for setting in fields(DataConfig):
         assert setting.metadata["help"]
-        assert f"`{setting.name}`" in (docs / "data.md").read_text(encoding="utf-8")
+        assert f"`{setting.name}`" in (docs / "settings.md").read_text(encoding="utf-8")
     assert [
         name for name in METRICS if f"`{name}`" not in (docs / "metrics.md").read_text(encoding="utf-8")
     ] == []
