@@ -1,10 +1,10 @@
 """The batched matrix product, by the fastest route for its shape.
 
 At batch 5 nearly all the time goes to products of a few rows with a large matrix. torch's BLAS first copies
-the matrix into a packed layout, which costs more than the product. On AVX-512 processors numpy's OpenBLAS has
-kernels that skip the copy and run twice as fast, as long as the product is within the limits below; wider
-products are cut into strips of columns that are. On AVX2 it has none, so `native/products.h` supplies them. Where that
-was not compiled, the rows take turns with a strip that stays in the cache, through the matrix-vector kernels. The
+the matrix into a packed layout, which costs more than the product. `native/products.h` skips the copy, on any
+processor with AVX2. Where that was not compiled, numpy's OpenBLAS serves. With AVX-512 it has kernels that skip the
+copy too, as long as the product is within the limits below; wider products are cut into strips of columns that are.
+With AVX2 alone, the rows take turns with a strip that stays in the cache, through the matrix-vector kernels. The
 choice depends on shapes, hardware and installation alone, never on a timing, so results repeat.
 """
 
@@ -36,13 +36,13 @@ Product = Callable[..., np.ndarray]
 
 @cache
 def route() -> Literal["small", "compiled", "rows", "torch"]:
-    """Who multiplies a few rows here: numpy's small-matrix kernels, our own, numpy row by row, or torch."""
+    """Who multiplies a few rows here: our own kernels, numpy's small-matrix ones, numpy row by row, or torch."""
     blas = np.show_config("dicts").get("Build Dependencies", {}).get("blas", {}).get("name", "")
     vectors, openblas = torch.backends.cpu.get_cpu_capability(), "openblas" in blas
-    if vectors == "AVX512" and openblas:
-        return "small"
     if vectors in ("AVX2", "AVX512") and COMPILED:
         return "compiled"
+    if vectors == "AVX512" and openblas:
+        return "small"
     return "rows" if vectors == "AVX2" and openblas else "torch"
 
 
