@@ -1,5 +1,7 @@
 """Adds a selection's ended runs to results/runs.csv, each with its commit, hardware, sweep and command.
 
+Their dev accuracy at each evaluation goes to results/curves.csv.
+
 python results/collect.py hidden_size --where hidden_size=60,90 --store STORE
 """
 
@@ -13,6 +15,18 @@ from orchestrator.loading import Loader
 from orchestrator.store.store import Store
 
 TABLE = Path(__file__).with_name("runs.csv")
+CURVES = TABLE.with_name("curves.csv")
+
+
+def _append(path: Path, rows: pl.DataFrame) -> pl.DataFrame:
+    """A run that is there already keeps its rows."""
+    if path.exists():
+        earlier = pl.read_csv(path, schema_overrides=rows.schema)
+        rows = pl.concat(
+            [earlier, rows.join(earlier, on="run_id", how="anti", maintain_order="left")], how="diagonal"
+        )
+    rows.write_csv(path)
+    return rows
 
 
 def collect(
@@ -40,11 +54,8 @@ def collect(
         sweep=pl.lit(plan.name),
         command=pl.lit(shlex.join(["hiersweep", "sweep", name, *words])),
     )
-    if TABLE.exists():  # a run that is there already keeps its row
-        earlier = pl.read_csv(TABLE, schema_overrides=runs.schema)
-        runs = pl.concat([earlier, runs], how="diagonal").unique("run_id", keep="first", maintain_order=True)
-    runs.write_csv(TABLE)
-    print(f"{TABLE} has {len(runs)} runs.")
+    _append(CURVES, loader.curves(runs["run_id"]).select("run_id", "step", "dev_exact"))
+    print(f"{TABLE} has {len(_append(TABLE, runs))} runs.")
 
 
 if __name__ == "__main__":
