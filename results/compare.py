@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Annotated
 
 import findings
+import numpy as np
 import typer
 from draw import draw
-from order_effect import order_table
+from order_effect import order_table, wobble_table
 from scipy import stats
 
 from orchestrator import command
@@ -51,6 +52,22 @@ def correlations() -> Table:
             *effect_cells(row, row["rho"]),
         ]
         for row in findings.correlations()
+    ]
+
+
+def stopping() -> Table:
+    """How the length of training stands between hidden size and test accuracy."""
+    runs = findings.selected("hidden_size").runs
+    rho = stats.spearmanr(runs["hidden_size", "steps", "test_exact"].to_numpy()).statistic
+    inverse = np.linalg.inv(rho)
+    return [
+        ["Spearman of", "ours"],
+        ["`hidden_size` with `steps`", signed(rho[0, 1])],
+        ["`steps` with `test_exact`", signed(rho[1, 2])],
+        [
+            "`hidden_size` with `test_exact`, partial on `steps`",
+            signed(-inverse[0, 2] / np.sqrt(inverse[0, 0] * inverse[2, 2])),
+        ],
     ]
 
 
@@ -110,6 +127,11 @@ def seeds() -> Table:
     ]
 
 
+def orders() -> Table:
+    small, large = order_table(64), order_table(192)
+    return [["size", *small[0]], *(["64", *row] for row in small[1:]), *(["192", *row] for row in large[1:])]
+
+
 def markdown(table: Table) -> str:
     header, *rows = table
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
@@ -126,9 +148,9 @@ def commands() -> str:
 def compare(
     check: Annotated[bool, typer.Option("--check", help="Write nothing; fail if a table is stale.")] = False,
 ) -> None:
-    tables = {"correlations": correlations, "medians": medians, "mulligan": mulligan, "order": order_table}
-    blocks = {name: markdown(table()) for name, table in tables.items()}
-    blocks |= {"seeds": markdown(seeds()), "commands": commands()}
+    tables = correlations, stopping, medians, mulligan, seeds, orders
+    blocks = {table.__name__: markdown(table()) for table in tables}
+    blocks |= {"wobble": markdown(wobble_table(192)), "commands": commands()}
     before = PAGE.read_text(encoding="utf-8")
     after = BLOCK.sub(lambda match: match[1] + blocks.pop(match[2]) + match[3], before)
     if blocks:

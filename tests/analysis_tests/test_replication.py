@@ -30,3 +30,11 @@ def test_a_recorded_command_plans_exactly_its_rows(command, monkeypatch):
     seeds = int(flags["--seeds"][0]) if flags["--seeds"] else None
     plan = plan_from_flags(sweep, flags["--set"], flags["--where"], seeds, quick=False)
     assert sorted(run.id for run in plan.runs) == sorted(RUNS.filter(command=command)["run_id"])
+
+
+def test_the_recorded_curves_end_and_peak_where_their_runs_did():
+    curves = pl.read_csv(ROOT / "results" / "curves.csv", schema_overrides={"run_id": pl.String})
+    ends = curves.group_by("run_id").agg(pl.max("step").alias("steps"), pl.max("dev_exact")).sort("run_id")
+    runs = RUNS.join(ends, on="run_id", how="semi").select(ends.columns).cast(dict(ends.schema))
+    assert len(ends) and ends.equals(runs.sort("run_id"))
+    assert not curves.select("run_id", "step").is_duplicated().any()
