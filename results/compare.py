@@ -114,16 +114,18 @@ def mulligan() -> Table:
 
 
 def seeds() -> Table:
-    runs = findings.selected("side_tasks").runs, findings.selected("few_shot").runs
-    conditions = {
-        "questions alone": runs[0].filter(side_tasks=""),
-        "with the hierarchical passive": runs[0].filter(side_tasks="passive:hierarchical"),
-        "alone, with 100 shots": runs[1].filter(shots=100),
-    }
-    return [["condition", "`gen_first_word` by seed", "mean"]] + [
-        [name, ", ".join(f"{value:.3f}" for value in values), f"{values.mean():.3f}"]
-        for name, rows in conditions.items()
-        for values in [rows.sort("seed")["gen_first_word"].to_numpy()]
+    """Every condition of Mulligan et al.'s that has runs."""
+    keys = "task", "side_tasks", "shots"
+    conditions = findings.selected("mulligan").runs.sort(*keys, "seed").group_by(keys, maintain_order=True)
+    return [["target", "side tasks", "shots", "`gen_hierarchical` by seed", "mean", "mean `test_exact`"]] + [
+        [
+            task,
+            sides or "none",
+            str(shots),
+            ", ".join(f"{value:.3f}" for value in runs["gen_hierarchical"]),
+            *(f"{runs[metric].to_numpy().mean():.3f}" for metric in ("gen_hierarchical", "test_exact")),
+        ]
+        for (task, sides, shots), runs in conditions
     ]
 
 

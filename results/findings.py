@@ -16,8 +16,9 @@ SELECTIONS = {
     "hidden_size": ("hidden_size", ["sweep=hidden_size"]),
     "learning_rate": ("learning_rate", ["sweep=learning_rate"]),
     "models": ("task,cell,attention", ["sweep=architectures,tree_units"]),
-    "side_tasks": ("side_tasks", ["sweep=side_tasks"]),
-    "few_shot": ("shots", ["grammar=mulligan2021", "side_tasks=none"]),
+    "side_tasks": ("side_tasks", ["sweep=side_tasks", "task=question"]),
+    "few_shot": ("shots", ["grammar=mulligan2021", "task=question", "side_tasks=none"]),
+    "mulligan": ("task,side_tasks,shots", ["grammar=mulligan2021"]),
 }
 
 
