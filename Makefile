@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt hatch_build.py $(wildcard models/native/*)
+$(INSTALLED): pyproject.toml constraints.txt hatch_build.py $(wildcard models/native/*.* models/native/cells/*)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -1,6 +1,8 @@
-"""Compiles the optional AVX2 kernels when hiersweep is built. Without them it trains more slowly."""
+"""Compiles the native engine when hiersweep is built. Without it hiersweep works, but trains more slowly."""
 
 import os
+import re
+import runpy
 import shlex
 import subprocess
 import sysconfig
@@ -9,20 +11,19 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-SOURCE, LIBRARY = "models/native/module.c", "models/_native.abi3.so"
+LIBRARY = "models/libengine.so"
 
 
-class CompileKernels(BuildHookInterface):
+class CompileEngine(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        if sysconfig.get_platform() != "linux-x86_64":
-            return
-        Path(self.root, LIBRARY).unlink(missing_ok=True)  # an earlier build's may not match the source
-        compiler = shlex.split(os.environ.get("CC") or "cc")
-        flags = ["-O3", "-shared", "-fPIC", "-I", sysconfig.get_path("include")]
+        library = Path(self.root, LIBRARY)
+        library.unlink(missing_ok=True)  # an earlier build's may not match the source
+        compile_engine = runpy.run_path(str(Path(self.root, "models/native/build.py")))["compile_engine"]
         try:
-            subprocess.run([*compiler, *flags, SOURCE, "-o", LIBRARY], cwd=self.root, check=True)
+            compile_engine(shlex.split(os.environ.get("CC") or "cc"), library)
         except (OSError, subprocess.CalledProcessError) as error:
-            self.app.display_warning(f"{SOURCE} was not compiled, so training may be slower: {error}")
+            self.app.display_warning(f"The native engine was not compiled, so training will be slower: {error}")
         else:
             build_data["artifacts"].append(f"/{LIBRARY}")
-            build_data.update(pure_python=False, tag="cp311-abi3-linux_x86_64")
+            platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
+            build_data.update(pure_python=False, tag=f"py3-none-{platform}")

@@ -9,7 +9,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from models.kernels import tanh
 from models.layers import Layers, Memory
 from models.parameters import Fixed
 
@@ -19,10 +18,6 @@ Attend = Callable[[Tensor, Tensor], Tensor]
 class LocationAttention:
     def __init__(self, layers: Layers, slots: int) -> None:
         self.attn = layers.linear("attn", inputs=2, outputs=Fixed(slots))
-
-    def inputs(self, outputs_RBSH: Tensor) -> tuple[Tensor, ...]:
-        """What every step reads, for the fused loop."""
-        return (outputs_RBSH,)
 
     def over(self, outputs_RBSH: Tensor) -> Attend:
         memory, words = Memory(outputs_RBSH), outputs_RBSH.shape[2]
@@ -41,16 +36,13 @@ class ContentAttention:
         self.v = layers.vector("v")
         self.slots = slots
 
-    def inputs(self, outputs_RBSH: Tensor) -> tuple[Tensor, ...]:
-        return outputs_RBSH, self.from_memory(outputs_RBSH), self.v.value()
-
     def over(self, outputs_RBSH: Tensor) -> Attend:
         runs, sentences, words, _ = outputs_RBSH.shape
-        _, keys_RBSH, v_R1H = self.inputs(outputs_RBSH)
+        keys_RBSH, v_R1H = self.from_memory(outputs_RBSH), self.v.value()
         memory = Memory(outputs_RBSH)
 
         def attend(e: Tensor, h: Tensor) -> Tensor:
-            hidden_RBSH = tanh(keys_RBSH + self.from_state(torch.cat([h, e], -1)).unsqueeze(2))
+            hidden_RBSH = (keys_RBSH + self.from_state(torch.cat([h, e], -1)).unsqueeze(2)).tanh()
             scores_RBS = torch.bmm(v_R1H, hidden_RBSH.flatten(1, 2).mT).view(runs, sentences, words)
             padded = torch.nn.functional.pad(scores_RBS, (0, self.slots - words))  # empty slots score 0
             return memory(padded.softmax(-1).narrow(-1, 0, words))

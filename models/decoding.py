@@ -12,8 +12,9 @@ from models.network import after_end, is_end, sentence_losses
 from models.stack import Stack
 from models.stepper import arithmetic
 
-# Runs × sentences × hidden units at a time: on a CPU few enough to stay in cache, elsewhere enough to fill it.
-_CPU_UNITS, _GPU_UNITS = 2**16, 2**22
+# Runs × sentences × hidden units at a time. For torch that is few enough to stay in a CPU's cache, or enough to
+# fill a GPU. The native engine minds the cache itself, and returns after about a second.
+_CPU_UNITS, _GPU_UNITS, _NATIVE_UNITS = 2**16, 2**22, 2**20
 _FEWEST_SENTENCES = 32
 
 Tick = Callable[[], None]
@@ -23,7 +24,7 @@ Tick = Callable[[], None]
 def _batches(
     stack: Stack, data: Buckets, length: int, rows: np.ndarray, tick: Tick | None
 ) -> Iterator[tuple[np.ndarray, Batch]]:
-    budget = _CPU_UNITS if stack.device.type == "cpu" else _GPU_UNITS
+    budget = _NATIVE_UNITS if stack.engine else _CPU_UNITS if stack.device.type == "cpu" else _GPU_UNITS
     size = max(_FEWEST_SENTENCES, budget // (stack.runs * stack.parameters.width))
     for chosen in np.array_split(rows, -(-len(rows) // size)) if len(rows) else ():
         if tick:
@@ -38,6 +39,8 @@ def _all_batches(stack: Stack, data: Buckets, tick: Tick | None) -> Iterator[tup
 
 
 def _decode(stack: Stack, batch: Batch, steps: int) -> Tensor:
+    if stack.engine:
+        return stack.engine.decode(batch, steps)
     words = stack.network.decode(batch, steps)
     return words if stack.architecture.decoder == "tree" else words.masked_fill(after_end(words), PAD)
 
@@ -85,5 +88,8 @@ def log_probabilities(stack: Stack, data: Buckets, tick: Tick | None = None) -> 
     """Runs × sentences: the log-probability of each target, given its source."""
     result = np.zeros((stack.runs, data.count), dtype=np.float32)
     for rows, batch in _all_batches(stack, data, tick):
-        result[:, rows] = -sentence_losses(*stack.network.logits(batch, None)).cpu().numpy()
+        if stack.engine:
+            result[:, rows] = stack.engine.log_probabilities(batch).numpy()
+        else:
+            result[:, rows] = -sentence_losses(*stack.network.logits(batch, None)).cpu().numpy()
     return result

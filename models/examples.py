@@ -43,7 +43,7 @@ class Batch:
     source_joins: Tensor | None = None
     target_joins: Tensor | None = None
 
-    def __getitem__(self, rows: Tensor) -> "Batch":
+    def __getitem__(self, rows: Tensor | int) -> "Batch":
         source, target = self.source[rows], self.target[rows]
         trees = (None if tree is None else tree[rows] for tree in (self.source_joins, self.target_joins))
         return Batch(source, target, *trees)

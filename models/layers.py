@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from models.kernels import Matrix, joined
 from models.parameters import Fixed, Parameter, Parameters, Size
 
 Gradient = tuple[Parameter, Tensor | None, Tensor]
@@ -38,9 +37,16 @@ class _Recorded(Function):
 
 def _joined(tensors: list[Tensor], stack: int, columns: int) -> Tensor:
     """The tape's tensors as the rows of one matrix per member of the stack. Empties the tape."""
-    whole = joined(tensors, stack, columns)
+    whole = torch.cat([tensor.reshape(stack, -1, columns) for tensor in tensors], 1)
     tensors.clear()
     return whole
+
+
+def _product(x: Tensor, weight_RKN: Tensor, bias_R1N: Tensor | None = None) -> Tensor:
+    """Each matrix of the stack times its share of x's rows."""
+    rows = x.reshape(weight_RKN.shape[0], -1, weight_RKN.shape[1])
+    y = torch.bmm(rows, weight_RKN) if bias_R1N is None else torch.baddbmm(bias_R1N, rows, weight_RKN)
+    return y.view(*x.shape[:-1], -1)
 
 
 class Layer:
@@ -75,17 +81,16 @@ class Linear(Layer):
     ) -> None:
         super().__init__(anchor)
         self.weight, self.bias, self.transposed = weight, bias, transposed
-        self.matrix = Matrix(weight.data.mT if transposed else weight.data, bias.data if bias else None)
-        self.transpose = Matrix(self.matrix.weight.mT)
+        self.matrix = weight.data.mT if transposed else weight.data
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.matrix(x)
+        return _product(x, self.matrix, self.bias.data if self.bias else None)
 
     def backward(self, g: Tensor) -> Tensor:
-        return self.transpose(g)
+        return _product(g, self.matrix.mT)
 
     def gradients(self) -> Iterator[Gradient]:
-        runs, inputs, outputs = self.matrix.weight.shape
+        runs, inputs, outputs = self.matrix.shape
         x, g = _joined(self.inputs, runs, inputs), _joined(self.output_gradients, runs, outputs)
         yield (self.weight, g, x) if self.transposed else (self.weight, x, g)
         if self.bias:
@@ -158,9 +163,13 @@ class Memory(Layer):
     def __init__(self, values_RBSH: Tensor) -> None:
         super().__init__(values_RBSH)
         self.anchor = _AfterReads.apply(values_RBSH, self.inputs, self.output_gradients)
-        matrices = values_RBSH.detach().flatten(0, 1)
-        self.forward = Matrix(matrices)  # type: ignore[method-assign]
-        self.backward = Matrix(matrices.mT)  # type: ignore[method-assign, assignment]
+        self._matrices = values_RBSH.detach().flatten(0, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _product(x, self._matrices)
+
+    def backward(self, g: Tensor) -> Tensor:
+        return _product(g, self._matrices.mT)
 
 
 class Layers:

@@ -7,9 +7,6 @@ from models.attention import ATTENTION
 from models.cells import CELLS
 from models.config import PAD, START, Architecture
 from models.examples import Batch
-from models.fused import taped
-from models.fused.gates import GATES
-from models.fused.sequential import DecoderLoop, EncoderLoop
 from models.layers import Layers
 from models.network import Noise, after_end
 from models.parameters import Fixed
@@ -26,10 +23,6 @@ class SequentialEncoder:
 
     def __call__(self, batch: Batch) -> Encoded:
         runs, sentences, words = batch.source.shape
-        if type(self.cell) in GATES and taped.applies(batch.source):
-            projected = self.cell.project(self.embedding(batch.source.mT))
-            outputs_RSBH, *last = taped.run(EncoderLoop(self.cell, words, sentences), projected)
-            return tuple(last), outputs_RSBH.transpose(1, 2).contiguous() if self.attended else None
         table_RVH = self.embedding.table.data
         if torch.is_grad_enabled() or sentences * words <= table_RVH.shape[1]:
             inputs = self.cell.project(self.embedding(batch.source)).unbind(2)
@@ -82,16 +75,6 @@ class SequentialDecoder:
             word_RB = torch.where(given[1][t], given[0][t], best[t]) if given else best[t]
         return states, best
 
-    def _scored(self, encoded: Encoded, given_RBT: Tensor, mask_RBTH: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The logits and the best words."""
-        if type(self.cell) in GATES and taped.applies(given_RBT):
-            loop, outputs = DecoderLoop(self, given_RBT, mask_RBTH), encoded[1]
-            read = self.attention.inputs(outputs) if self.attention and outputs is not None else ()
-            (states_RTBH,) = taped.run(loop, *self._first_state(encoded), *read)
-            return self.out(states_RTBH).transpose(1, 2), torch.from_numpy(loop.best_RBT)
-        states, best = self._unroll(encoded, given_RBT.shape[2], given_RBT, mask_RBTH)
-        return self.out(torch.stack(states, 2)), torch.stack(best, 2)
-
     def logits(self, encoded: Encoded, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
         _, sentences, steps = batch.target.shape
         given = wanted = batch.target
@@ -100,7 +83,8 @@ class SequentialDecoder:
             free_R11 = ~noise.forced_R.view(-1, 1, 1)
             given = given.masked_fill(free_R11, PAD)
             mask = noise.mask(0, sentences, steps, encoded[0][0].shape[2])
-        logits, best_RBT = self._scored(encoded, given, mask)
+        states, best = self._unroll(encoded, steps, given, mask)
+        logits, best_RBT = self.out(torch.stack(states, 2)), torch.stack(best, 2)
         if noise and noise.cut_loss:  # a free-running batch counts only until its first sentence ends
             wanted = wanted.masked_fill(free_R11 & after_end(best_RBT[:, :1]), PAD)
         return logits, wanted

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from models import backends
 from models.config import Architecture
+from models.engine import Engine
 from models.examples import Batch
 from models.layers import Layers
 from models.network import Network, Noise
@@ -30,7 +32,10 @@ class EncoderDecoder(Network):
 
 
 class Stack:
-    """Its weights are zero until `parameters.load` fills them."""
+    """Its weights are zero until `parameters.load` fills them.
+
+    `network` defines the model. Where there is an `engine`, it trains and evaluates the same weights faster.
+    """
 
     def __init__(self, architecture: Architecture, hidden_sizes: Sequence[int], device: torch.device) -> None:
         if not architecture.pads and len(set(hidden_sizes)) > 1:
@@ -42,3 +47,5 @@ class Stack:
         self.layers = Layers(self.parameters)
         kind = Transformer if architecture.decoder == "transformer" else EncoderDecoder
         self.network: Network = kind(self.layers, architecture)
+        self.backend = backends.backend(architecture, device.type)
+        self.engine = Engine(architecture, self.parameters) if self.backend == "native" else None

@@ -33,7 +33,7 @@ class Stepper:
     def __init__(
         self, stack: Stack, protocol: Protocol, runs: Sequence[RunConfig], train: Buckets, graphs: bool = True
     ) -> None:
-        self.stack, self._protocol, self._train = stack, protocol, train
+        self.stack, self._protocol, self._runs, self._train = stack, protocol, runs, train
         self.optimizer = Optimizer(protocol.optimizer, stack, runs)
         self.totals_2R = torch.zeros(2, len(runs), dtype=torch.float64, device=stack.device)
         """Each run's summed loss and scored words since these were last cleared."""
@@ -57,7 +57,7 @@ class Stepper:
         return lengths.tolist(), *(torch.from_numpy(array).to(self.stack.device) for array in arrays)  # type: ignore[return-value]
 
     def step(self, length: int, choices: Tensor, schedule_3R: Tensor) -> None:
-        """One update. A run's choices are its batch's rows, its teacher-forcing coin and its dropout key."""
+        """One update by torch. A run's choices are its batch's rows, its teacher-forcing coin and its dropout key."""
         self.stack.layers.forget()
         batch = self._train.batches[length][choices[:, :-2]]
         noise = Noise(choices[:, -2].bool(), choices[:, -1], self._dropout, self._protocol.cut_loss)
@@ -67,7 +67,12 @@ class Stepper:
         self.totals_2R += torch.stack([loss_R.detach().double(), words_R.double()])
 
     def run(self, first: int, count: int) -> None:
-        step: Step = partial(self.graphed, self.step) if self.graphed else self.step
+        drawn = self.draw(first, count)
         with arithmetic(), torch.enable_grad():
-            for arguments in zip(*self.draw(first, count), strict=True):
+            if engine := self.stack.engine:
+                moments = list(self.optimizer.moments.values())
+                engine.train(self._protocol, self._runs, self._train, drawn, moments, self.totals_2R)
+                return
+            step: Step = partial(self.graphed, self.step) if self.graphed else self.step
+            for arguments in zip(*drawn, strict=True):
                 step(*arguments)

@@ -10,8 +10,6 @@ from torch import Tensor
 from models.cells import gru_update
 from models.config import PAD, Architecture
 from models.examples import Batch
-from models.fused import taped
-from models.fused.trees import MergeLoop, SplitLoop
 from models.layers import Layers
 from models.network import Noise
 from models.parameters import Fixed
@@ -39,8 +37,6 @@ class TreeEncoder:
 
     def __call__(self, batch: Batch) -> Encoded:
         nodes_RBSH = self.embedding(batch.source)
-        if batch.source_joins is not None and taped.applies(batch.source):
-            return taped.run(MergeLoop(self, batch.source_joins), nodes_RBSH), None
         for children, parent in reversed(_slots(batch.source_joins, nodes_RBSH.shape[3])):
             merged = self.merge(*nodes_RBSH.gather(2, children).unbind(2))
             nodes_RBSH = nodes_RBSH.scatter(2, parent, merged.unsqueeze(2))
@@ -58,9 +54,6 @@ class TreeDecoder:
     def logits(self, encoded: Encoded, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
         root_RBH = encoded[0][0]
         runs, sentences, words = batch.target.shape
-        if batch.target_joins is not None and taped.applies(batch.target):
-            (leaves_RBTH,) = taped.run(SplitLoop(self, batch.target_joins), root_RBH, self.from_x.value())
-            return self.out(leaves_RBTH), batch.target
         from_x = self.from_x.value().view(runs, 1, 2, -1)
         nodes = torch.nn.functional.pad(root_RBH.unsqueeze(2), (0, 0, 0, words))
         for children, parent in _slots(batch.target_joins, root_RBH.shape[2]):

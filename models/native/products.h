@@ -1,117 +1,175 @@
-/* Products of a few rows with a large matrix.
- *
- * A BLAS first repacks the matrix, which for five rows costs more than the product. These loops read it once, as
- * it lies.
- */
+/* The three matrix products of training. Each keeps a tile of sums in registers. */
+#define TILE_ROWS 6
+#define UNROLLED _Pragma("GCC unroll 8")
+#ifdef __x86_64__ /* GCC would load the value again for each of its uses */
+#define KEEP_IN_REGISTER(x) __asm__("" : "+v"(x))
+#else
+#define KEEP_IN_REGISTER(x) (void)(x)
+#endif
 
 enum {
-    ROWS = 5,     /* with two vectors of sums each, they fill the registers */
-    DEPTH = 16,   /* inputs per pass over the outputs */
-    AHEAD = 1024, /* floats between a weight being read and one being fetched */
+    LINE = 64 / sizeof(vec),    /* vectors in a cache line */
+    AHEAD = 2048 / sizeof(vec), /* how far ahead of the forward product the weights are fetched */
+    DEPTH = 96,                 /* rows of activations that a weight product takes at once */
 };
 
-/* y += x·w for one member of the stack. The steps are floats from one line of each matrix to the next. */
+/* to[r] = from[r] + Σₖ a[r][k·step] · b[k], where a row of b has `width` vectors. */
 typedef struct {
-    const float *x, *w;
-    float *y;
-    Count x_step, w_step, y_step, inputs, outputs;
-} Product;
+    const float *a[TILE_ROWS];
+    const vec *from[TILE_ROWS], *b;
+    vec *to[TILE_ROWS];
+    ptrdiff_t step;
+    int depth;
+} Tile;
 
-INLINE __m256i first_lanes(Count count) {
-    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-}
-
-INLINE __m256 load(const float *from, int whole, __m256i mask) {
-    return whole ? _mm256_loadu_ps(from) : _mm256_maskload_ps(from, mask);
-}
-
-/* Where an input's weights are adjacent: `depth` inputs from k, into `wide` vectors of outputs from n. */
-INLINE void spread_tile(Product p, int rows, int wide, int whole, Count k, Count depth, Count n) {
-    __m256i mask = first_lanes(p.outputs - n);
-    __m256 sums[ROWS][2], weights[2];
-    const float *w = p.w + k * p.w_step + n, *next = p.w + (k + DEPTH) * p.w_step + n * DEPTH;
-    EACH(r, rows) EACH(c, wide) sums[r][c] = load(p.y + r * p.y_step + n + c * LANES, whole, mask);
-    for (Count end = k + depth; k < end; k++, w += p.w_step, next += 2 * LANES) {
-        __builtin_prefetch(next, 0, 2);
-        EACH(c, wide) weights[c] = load(w + c * LANES, whole, mask);
-        EACH(r, rows) {
-            __m256 x = _mm256_set1_ps(p.x[r * p.x_step + k]);
-            EACH(c, wide) sums[r][c] = _mm256_fmadd_ps(x, weights[c], sums[r][c]);
+INLINE void multiply_tile(const Tile *tile, const int rows, const int width) {
+    vec sums[TILE_ROWS][PANEL];
+    const float *a[TILE_ROWS];
+    UNROLLED for (int r = 0; r < rows; r++) {
+        a[r] = tile->a[r];
+        UNROLLED for (int p = 0; p < width; p++) {
+            sums[r][p] = (vec){0};
+            if (p % LINE == 0) __builtin_prefetch(tile->from[r] + p);
         }
     }
-    EACH(r, rows) EACH(c, wide) {
-        float *y = p.y + r * p.y_step + n + c * LANES;
-        if (whole) _mm256_storeu_ps(y, sums[r][c]);
-        else {
-            float lanes[LANES]; /* a masked store is slow on AMD processors */
-            _mm256_storeu_ps(lanes, sums[r][c]);
-            EACH(i, LANES - 1) if (n + i < p.outputs) y[i] = lanes[i];
+    const vec *b = tile->b;
+    for (ptrdiff_t k = 0, step = tile->step, end = tile->depth * step; k < end; k += step, b += width) {
+        vec w[PANEL];
+        UNROLLED for (int p = 0; p < width; p++) {
+            w[p] = b[p];
+            if (p % LINE == 0) __builtin_prefetch(b + p + AHEAD);
+        }
+        UNROLLED for (int r = 0; r < rows; r++) {
+            vec x = splat(a[r][k]);
+            UNROLLED for (int p = 0; p < width; p++) sums[r][p] += x * w[p];
+        }
+    }
+    UNROLLED for (int r = 0; r < rows; r++) {
+        const vec *from = tile->from[r];
+        vec *to = tile->to[r];
+        UNROLLED for (int p = 0; p < width; p++) to[p] = from[p] + sums[r][p];
+    }
+}
+
+/* Runs `statement` with `R` a constant, so that the compiler unrolls it for each number of rows. */
+#define ROWS_CASE(value, statement) case value: { enum { R = value }; statement; } break;
+#define WITH_CONSTANT_ROWS(rows, statement)                                      \
+    switch (rows) {                                                              \
+        ROWS_CASE(1, statement) ROWS_CASE(2, statement) ROWS_CASE(3, statement)  \
+        ROWS_CASE(4, statement) ROWS_CASE(5, statement) ROWS_CASE(6, statement)  \
+    }
+
+__attribute__((noinline)) static void any_tile(const Tile *tile, int rows, int width) {
+    if (width == PANEL) WITH_CONSTANT_ROWS(rows, multiply_tile(tile, R, PANEL))
+#if PANEL == 4
+    else if (width == 3) WITH_CONSTANT_ROWS(rows, multiply_tile(tile, R, 3))
+    else if (width == 2) WITH_CONSTANT_ROWS(rows, multiply_tile(tile, R, 2))
+#endif
+    else WITH_CONSTANT_ROWS(rows, multiply_tile(tile, R, 1))
+}
+
+/* How many of the remaining rows the next tile takes, so that none is left with very few. */
+INLINE int tile_rows(int left) {
+    return left <= TILE_ROWS ? left : left < 2 * TILE_ROWS ? (left + 1) / 2 : TILE_ROWS;
+}
+
+/* y = x·W + start, or y += x·W without a `start`.
+ *
+ * Successive products go through the panels in opposite directions, so that each begins with what is still in
+ * the cache. No sum depends on the direction. */
+static void forward_product(Matrix *matrix, Rows x, Rows y, const vec *start) {
+    int panels = (matrix->vectors + PANEL - 1) / PANEL;
+    bool reversed = matrix->reversed = !matrix->reversed;
+    Tile tile;
+    tile.step = 1, tile.depth = matrix->inputs;
+    for (int i = 0; i < panels; i++) {
+        int first = (reversed ? panels - 1 - i : i) * PANEL;
+        tile.b = matrix->values + (size_t)first * matrix->rows;
+        for (int top = 0, rows; top < x.count; top += rows) {
+            rows = tile_rows(x.count - top);
+            for (int r = 0; r < rows; r++) {
+                tile.a[r] = (const float *)x.row[top + r];
+                tile.to[r] = y.row[top + r] + first;
+                tile.from[r] = start ? start + first : tile.to[r];
+            }
+            any_tile(&tile, rows, MIN(PANEL, matrix->vectors - first));
         }
     }
 }
 
-INLINE void spread(Product p, int rows) {
-    for (Count k = 0; k < p.inputs; k += DEPTH) {
-        Count depth = p.inputs - k < DEPTH ? p.inputs - k : DEPTH, n = 0;
-        for (; n + 2 * LANES <= p.outputs; n += 2 * LANES) spread_tile(p, rows, 2, 1, k, depth, n);
-        for (; n + LANES <= p.outputs; n += LANES) spread_tile(p, rows, 1, 1, k, depth, n);
-        if (n < p.outputs) spread_tile(p, rows, 1, 0, k, depth, n);
+/* Adds dot products of `rows` rows of dy with the weights of inputs k to k + PANEL − 1, to those inputs of dx. */
+INLINE void dot_tile(const Matrix *matrix, int k, int next, vec *const *x, vec *const *y, ptrdiff_t gradient,
+                     const int rows) {
+    vec sums[TILE_ROWS][4];
+    const vec *dy[TILE_ROWS];
+    UNROLLED for (int r = 0; r < rows; r++) {
+        dy[r] = y[r] + gradient;
+        UNROLLED for (int j = 0; j < 4; j++) sums[r][j] = (vec){0};
+    }
+    for (ptrdiff_t first = 0, vectors = matrix->vectors; first < vectors; first += PANEL) {
+        ptrdiff_t width = MIN(PANEL, vectors - first);
+        const vec *b = matrix->values + first * matrix->rows + k * width, *coming = b + next * width;
+        _Pragma("GCC unroll 1") for (ptrdiff_t v = first; v < first + width; v++, b++, coming += PANEL) {
+            vec w[PANEL];
+            UNROLLED for (int j = 0; j < PANEL; j++) {
+                w[j] = b[j * width];
+                if (j % LINE == 0) __builtin_prefetch(coming + j);
+            }
+            UNROLLED for (int r = 0; r < rows; r++) {
+                vec g = dy[r][v];
+                KEEP_IN_REGISTER(g);
+                UNROLLED for (int j = 0; j < PANEL; j++) sums[r][j] += g * w[j];
+            }
+        }
+    }
+    UNROLLED for (int r = 0; r < rows; r++) {
+        quad totals = four_sums(sums[r][0], sums[r][1], sums[r][2], sums[r][3]);
+        float *dx = (float *)(x[r] + gradient) + k;
+        if (PANEL == 4) *(quad *)dx += totals;
+        else dx[0] += totals[0], dx[1] += totals[1];
     }
 }
 
-/* Where an output's weights are adjacent: a vector of inputs from k, into `wide` outputs from n. */
-INLINE void dot_step(Product p, int rows, int wide, int whole, Count k, Count n, __m256 sums[ROWS][2]) {
-    __m256i mask = first_lanes(p.inputs - k);
-    __m256 weights[2];
-    __builtin_prefetch(p.w + n * p.w_step + 2 * k + AHEAD + 2 * p.w_step, 0, 3);
-    EACH(c, wide) weights[c] = load(p.w + (n + c) * p.w_step + k, whole, mask);
-    EACH(r, rows) {
-        __m256 x = load(p.x + r * p.x_step + k, whole, mask);
-        __asm__("" : "+x"(x)); /* keeps the compiler from loading it once per output */
-        EACH(c, wide) sums[r][c] = _mm256_fmadd_ps(x, weights[c], sums[r][c]);
+/* dx += dy·Wᵀ. A row that x lists twice gets both shares. */
+static void backward_product(Matrix *matrix, Rows x, Rows y, ptrdiff_t gradient) {
+    bool reversed = matrix->reversed = !matrix->reversed;
+    for (int i = 0; i < matrix->rows; i += PANEL) {
+        int k = reversed ? matrix->rows - PANEL - i : i;
+        int next = i + PANEL == matrix->rows ? 0 : reversed ? -PANEL : PANEL;
+        for (int top = 0, rows; top < x.count; top += rows) {
+            rows = tile_rows(x.count - top);
+            WITH_CONSTANT_ROWS(rows, dot_tile(matrix, k, next, x.row + top, y.row + top, gradient, R))
+        }
     }
 }
 
-INLINE void dot_tile(Product p, int rows, int wide, Count n) {
-    __m256 sums[ROWS][2];
-    Count k = 0;
-    EACH(r, rows) EACH(c, 2) sums[r][c] = _mm256_setzero_ps();
-    for (; k + LANES <= p.inputs; k += LANES) dot_step(p, rows, wide, 1, k, n, sums);
-    if (k < p.inputs) dot_step(p, rows, wide, 0, k, n, sums);
-    EACH(r, rows) {
-        __m256 pairs = _mm256_hadd_ps(sums[r][0], sums[r][1]);
-        __m128 halves = _mm256_castps256_ps128(pairs) + _mm256_extractf128_ps(pairs, 1);
-        EACH(c, wide) p.y[r * p.y_step + n + c] += halves[2 * c] + halves[2 * c + 1];
+/* Adds xᵀ·dy to the values that lie `target` vectors after the matrix's own. */
+static void weight_product(Call *call, const Matrix *matrix, Rows x, Rows y, ptrdiff_t target) {
+    Mark before = mark(call);
+    int n = call->n, stride = ((n + LINE - 1) / LINE | 1) * LINE; /* an odd number of lines fills all cache sets */
+    vec *inputs = NOTES(vec, (size_t)DEPTH * stride), *panel = NOTES(vec, DEPTH * PANEL);
+    Tile tile;
+    tile.step = stride * LANES, tile.b = panel;
+    for (int done = 0, parts = (x.count + DEPTH - 1) / DEPTH; parts; parts--, done += tile.depth) {
+        tile.depth = (x.count - done) / parts;
+        for (int m = 0; m < tile.depth; m++) memcpy(inputs + (size_t)m * stride, x.row[done + m], n * sizeof(vec));
+        for (int first = 0; first < matrix->vectors; first += PANEL) {
+            int width = MIN(PANEL, matrix->vectors - first);
+            for (int m = 0; m < tile.depth; m++) {
+                const vec *dy = y.row[done + m] + call->gradient + first;
+                UNROLLED for (int p = 0; p < PANEL; p++)
+                    if (p < width) panel[m * width + p] = dy[p];
+            }
+            vec *weights = matrix->values + target + (size_t)first * matrix->rows;
+            for (int k = 0, rows; k < matrix->inputs; k += rows) {
+                rows = tile_rows(matrix->inputs - k);
+                for (int r = 0; r < rows; r++) {
+                    tile.a[r] = (const float *)inputs + k + r;
+                    tile.from[r] = tile.to[r] = weights + (size_t)(k + r) * width;
+                }
+                any_tile(&tile, rows, width);
+            }
+        }
     }
-}
-
-INLINE void dot(Product p, int rows) {
-    Count n = 0;
-    for (; n + 2 <= p.outputs; n += 2) dot_tile(p, rows, 2, n);
-    if (n < p.outputs) dot_tile(p, rows, 1, n);
-}
-
-static AVX2 void add_product(Product p, Count rows, int transposed) {
-    for (; rows > 0; rows -= ROWS, p.x += ROWS * p.x_step, p.y += ROWS * p.y_step) {
-        /* Each count of rows gets loops of its own, with its sums in registers. */
-#define CASE(count) case count: transposed ? dot(p, count) : spread(p, count); break;
-        switch (rows < ROWS ? rows : ROWS) { CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) }
-    }
-}
-
-/* From x, the weights and the bias, to x·w + bias. Returns 0, and touches nothing, unless they fit. */
-static int multiply(Stack *stacks) {
-    Stack *x = stacks, *w = stacks + 1, *bias = stacks + 2, *y = stacks + 3;
-    Count members = x->shape[0], rows = x->shape[1], inputs = x->shape[2], outputs = w->shape[2];
-    int transposed = !adjacent(w, 2);
-    if (!(adjacent(x, 2) && has_shape(w, members, inputs, outputs) && (!transposed || adjacent(w, 1))
-          && is_plain(bias, members, 1, outputs) && is_plain(y, members, rows, outputs)))
-        return 0;
-    for (Count i = 0; i < members; i++) {
-        Product p = {line(x, i, 0), line(w, i, 0), line(y, i, 0), step(x, 1), step(w, transposed ? 2 : 1), step(y, 1),
-                     inputs, outputs};
-        for (Count r = 0; r < rows; r++) memcpy(line(y, i, r), line(bias, i, 0), outputs * sizeof(float));
-        add_product(p, rows, transposed);
-    }
-    return 1;
+    release(call, before);
 }

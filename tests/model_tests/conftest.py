@@ -1,13 +1,9 @@
 import pytest
 import torch
 
-from models import kernels
+from models import backends
 
-needs_compiled = pytest.mark.skipif(
-    not kernels.COMPILED or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"),
-    reason="needs AVX2 and an installation with a C compiler",
-)
-COMPILED = pytest.param("compiled", marks=needs_compiled)
+needs_engine = pytest.mark.skipif(not backends.library(), reason="needs an installation with a C compiler")
 
 
 @pytest.fixture(autouse=True)
@@ -18,12 +14,17 @@ def one_thread():
     torch.set_num_threads(threads)
 
 
-@pytest.fixture(params=["small", COMPILED, "rows", "torch"])
-def route(request, monkeypatch):
-    """Every route of a CPU, whichever this processor would take."""
-    monkeypatch.setattr(kernels, "route", lambda: request.param)
+@pytest.fixture
+def without_engine(monkeypatch):
+    monkeypatch.setattr(backends, "library", lambda: None)
 
 
-@pytest.fixture(params=["small", COMPILED, "rows"])
-def numpy_route(request, monkeypatch):
-    monkeypatch.setattr(kernels, "route", lambda: request.param)
+@pytest.fixture(params=[pytest.param("native", marks=needs_engine), "torch"])
+def backend(request):
+    """Each back end of a CPU. A model that only torch has is tested once."""
+    architecture = request.node.callspec.params.get("architecture")
+    if request.param == "torch":
+        request.getfixturevalue("without_engine")
+    elif architecture and not backends.covers(architecture):
+        pytest.skip("only torch has this model")
+    return request.param

@@ -85,7 +85,7 @@ def test_joins_run_from_the_root_down_whatever_the_depths_scale():
 
 
 @every(["tree", "gru-location", "transformer-seq2seq"])
-def test_sentences_of_one_word_train(architecture, route):
+def test_sentences_of_one_word_train(architecture, backend):
     no_gaps = np.zeros((2, 0), dtype=np.int16)
     data = Examples(padded([[3], [4]]), padded([[1], [2]]), no_gaps, no_gaps)
     (state,) = cohort(architecture, [fixed_length(10)], data, eval_every=5).train()

@@ -116,7 +116,7 @@ def stored(training):
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
 @every(FAMILIES)
-def test_resuming_after_every_step_changes_no_bit(architecture, optimizer, route):
+def test_resuming_after_every_step_changes_no_bit(architecture, optimizer, backend):
     size = 20 if architecture.pads else 8
     runs = [fixed_length(8, warmup_steps=3, weight_decay=0.1), fixed_length(4, seed=1, hidden_size=size)]
     options = {"train": examples(14), "optimizer": optimizer, "eval_every": 3}
@@ -177,7 +177,7 @@ def test_a_run_with_no_step_left_is_refused(max_steps):
 
 
 @every(["lstm-content", "tree", "transformer-seq2seq"])
-def test_steps_and_evaluations_leave_no_tensors_behind(architecture, route):
+def test_steps_and_evaluations_leave_no_tensors_behind(architecture, backend):
     def tensors():
         return sum(type(item) is torch.Tensor for item in gc.get_objects())
 

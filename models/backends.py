@@ -1,0 +1,55 @@
+"""Which of the two back ends trains a model. This module does not import torch."""
+
+import ctypes
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from models import cells
+from models.config import Architecture
+
+Backend = Literal["native", "torch"]
+
+LIBRARY = Path(__file__).with_name("libengine.so")
+NATIVE_CELLS = {
+    "srn": cells.SRN,
+    "gru": cells.GRU,
+    "lstm": cells.LSTM,
+    "unsquashed_gru": cells.UnsquashedGRU,
+    "squashed_lstm": cells.SquashedLSTM,
+    "on_lstm": cells.OrderedNeuronsLSTM,
+}
+"""The engine's cells, with the classes that it agrees with. Another class under such a name trains by torch."""
+
+
+@cache
+def library() -> ctypes.CDLL | None:
+    """The compiled engine, which an installation without a C compiler lacks."""
+    return ctypes.CDLL(str(LIBRARY)) if LIBRARY.exists() else None
+
+
+def covers(architecture: Architecture) -> bool:
+    """Whether the native engine has this model."""
+    halves = architecture.encoder, architecture.decoder
+    if "tree" in halves and architecture.attention != "none":
+        return False
+    return all(
+        half == "tree" or (half in NATIVE_CELLS and cells.CELLS[half] is NATIVE_CELLS[half])
+        for half in halves
+    )
+
+
+def backend(architecture: Architecture, device: str = "cpu") -> Backend:
+    return "native" if device == "cpu" and covers(architecture) and library() else "torch"
+
+
+def slow_notice(architectures: Iterable[Architecture]) -> str | None:
+    """What to tell a user whose runs of these models on a CPU will miss the native engine."""
+    if library() or not any(map(covers, architectures)):
+        return None
+    return (
+        "This installation lacks the native engine, so training on a CPU is several times slower. To get it, "
+        "install a C compiler (gcc or clang) and then install hiersweep again with `pip install "
+        "--force-reinstall --no-deps --no-cache-dir`, followed by the source that you installed from."
+    )

@@ -1,0 +1,98 @@
+/* A run's parameters in the engine's layout, and their copying from and to the stack's tensors.
+ *
+ * A weight matrix is cut into panels of PANEL vectors of outputs. Each panel holds its inputs' rows one after
+ * another. The forward, backward and weight products all read this one layout. */
+#if BITS == 512 || defined(__aarch64__) /* 32 registers */
+#define PANEL 4
+#else
+#define PANEL 2
+#endif
+
+/* So many blocks of so many units. Each block starts at a whole vector, and its spare lanes stay zero. */
+typedef struct {
+    int blocks, units, stored_units;
+} Size;
+
+typedef struct Matrix {
+    vec *values;
+    int inputs, rows; /* `rows` adds zero rows to `inputs`, up to a whole tile */
+    int vectors, panel;
+    Size outputs;
+    const Array *stored; /* the weights, followed by Adam's two moments if it is used */
+    int first_row;
+    bool reversed; /* which way the last product went through the panels */
+    struct Matrix *next;
+} Matrix;
+
+/* y = x₀·W₀ + x₁·W₁ + b, with up to two inputs of the hidden size. */
+typedef struct Map {
+    Matrix *weight[2], *bias;
+    int inputs, vectors;
+    struct Operation *uses;
+    struct Map *next;
+} Map;
+
+INLINE Size blocks(const Call *call, int count) {
+    return (Size){count, call->hidden, (int)call->request->stack_width};
+}
+
+INLINE Size fixed(int64_t units) { return (Size){1, (int)units, (int)units}; }
+INLINE int copies(const Call *call) { return call->training && call->request->adam ? 3 : 1; }
+
+static const Array *take_parameter(Call *call, int64_t rows, Size outputs) {
+    const Array *first = &call->arrays[call->taken];
+    for (int i = 0; i < copies(call); i++)
+        take(call, "a parameter", FLOAT32, rows, (int64_t)outputs.blocks * outputs.stored_units);
+    return first;
+}
+
+static Matrix *new_matrix(Call *call, const Array *stored, int first_row, int inputs, Size outputs, bool panels) {
+    int vectors = outputs.blocks * vectors_for(outputs.units), rows = panels ? (inputs + 3) / 4 * 4 : inputs;
+    Matrix *matrix = NOTES(Matrix, 1);
+    *matrix = (Matrix){new_values(call, (size_t)rows * vectors), inputs, rows, vectors, panels ? PANEL : vectors,
+                       outputs, stored, first_row, false, call->matrices};
+    return call->matrices = matrix;
+}
+
+/* An embedding or a bias, whose rows are contiguous. */
+static Matrix *take_table(Call *call, int64_t rows, Size outputs) {
+    return new_matrix(call, take_parameter(call, rows, outputs), 0, (int)rows, outputs, false);
+}
+
+/* The counterpart of `Layers.linear`. With no inputs it is `Layers.vector`. */
+static Map *take_map(Call *call, int inputs, Size outputs, bool bias) {
+    int width = (int)call->request->stack_width;
+    Map *map = NOTES(Map, 1);
+    *map = (Map){.inputs = inputs, .vectors = outputs.blocks * vectors_for(outputs.units), .next = call->maps};
+    const Array *stored = inputs ? take_parameter(call, inputs * width, outputs) : NULL;
+    for (int i = 0; i < inputs; i++)
+        map->weight[i] = new_matrix(call, stored, i * width, call->hidden, outputs, true);
+    if (bias) map->bias = take_table(call, 1, outputs);
+    return call->maps = map;
+}
+
+/* Copies between stored copy `which` and the values that lie `offset` vectors after the matrix's own. */
+static void transfer(const Matrix *matrix, int which, ptrdiff_t offset, bool inward) {
+    const Array *array = matrix->stored + which;
+    Size size = matrix->outputs;
+    int per_block = vectors_for(size.units);
+    for (int top = 0; top < matrix->rows; top += 8) { /* a few rows at a time stay in cache on both sides */
+        int bottom = MIN(top + 8, matrix->rows);
+        for (int v = 0, first = 0, block = 0, u = 0; v < matrix->vectors; v++) {
+            if (v == first + matrix->panel) first = v;
+            int width = MIN(matrix->panel, matrix->vectors - first), lanes = MIN(LANES, size.units - u * LANES);
+            vec *column = matrix->values + offset + (size_t)first * matrix->rows + (v - first);
+            for (int k = top; k < bottom; k++) {
+                vec *own = column + (size_t)k * width;
+                if (inward && (lanes < LANES || k >= matrix->inputs)) *own = (vec){0};
+                if (k >= matrix->inputs) continue;
+                float *stored = (float *)array->data + (matrix->first_row + k) * array->columns +
+                                block * size.stored_units + u * LANES;
+                void *to = inward ? (void *)own : stored, *from = inward ? (void *)stored : own;
+                if (lanes == LANES) memcpy(to, from, sizeof(vec));
+                else memcpy(to, from, lanes * sizeof(float));
+            }
+            if (++u == per_block) u = 0, block++;
+        }
+    }
+}

@@ -1,0 +1,89 @@
+"""Holds the native engine to the torch back end, which defines the models."""
+
+from unittest import mock
+
+import numpy as np
+
+from models import backends
+from models.config import Architecture, Protocol
+from models.decoding import exact_matches, log_probabilities, predict
+from models.examples import Buckets
+from models.stepper import Stepper
+
+from .helpers import CPU, WORDS, drawn, examples, fixed_length
+
+CELLS = list(backends.NATIVE_CELLS)
+NATIVE = {
+    "-".join(parts): Architecture(WORDS, *parts, slots=19)
+    for parts in [
+        *((cell, cell, attention) for cell in CELLS for attention in ("none", "location", "content")),
+        ("gru", "lstm", "location"),
+        ("on_lstm", "srn", "none"),
+        ("tree", "tree", "none"),
+        *(("tree", cell, "none") for cell in ("gru", "lstm")),
+        *((cell, "tree", "none") for cell in ("gru", "lstm")),
+    ]
+}
+
+
+def both(architecture, sizes, scale=1):
+    native = drawn(architecture, sizes, scale)
+    with mock.patch.object(backends, "library", lambda: None):
+        torch = drawn(architecture, sizes, scale)
+    assert (native.backend, torch.backend) == ("native", "torch")
+    return native, torch
+
+
+def assert_near(ours, theirs, share):
+    """Each tensor within a share of its own largest value, so that a small gradient is checked too."""
+    assert ours.keys() == theirs.keys()
+    floor = 1e-6 * max(np.abs(array).max() for array in theirs.values())
+    for name, array in theirs.items():
+        tolerance = share * np.abs(array).max() + floor
+        np.testing.assert_allclose(ours[name], array, atol=tolerance, rtol=0, equal_nan=False, err_msg=name)
+
+
+def stepped(stack, protocol, settings, steps):
+    sizes = stack.parameters.hidden_sizes
+    runs = [
+        fixed_length(9, seed=i, hidden_size=size, dropout=0.2, teacher_forcing=i % 2, **settings)
+        for i, size in enumerate(sizes)
+    ]
+    train = examples(2 * protocol.batch_size + 1, lengths=(5, 7))  # so that some batches have fillers
+    stepper = Stepper(stack, protocol, runs, Buckets(train, stack.architecture, CPU))
+    stepper.run(0, steps)
+    return stepper
+
+
+def assert_gradients_agree(architecture, sizes, **protocol):
+    """Adam's first mean is a tenth of the gradient. Even runs are free-running and odd ones teacher-forced."""
+    protocol = Protocol(optimizer="adam", **protocol)
+    ours, theirs = (stepped(stack, protocol, {}, 1) for stack in both(architecture, sizes))
+    np.testing.assert_allclose(ours.totals_2R, theirs.totals_2R, rtol=1e-5)
+    for run in range(len(sizes)):
+        gradients = (s.stack.parameters.export(run, s.optimizer.moments["mean"]) for s in (ours, theirs))
+        assert_near(*gradients, 1e-4)
+
+
+def assert_training_agrees(architecture, sizes, settings, steps=4, **protocol):
+    protocol = Protocol(**protocol)
+    start = drawn(architecture, sizes).parameters
+    ours, theirs = (stepped(stack, protocol, settings, steps) for stack in both(architecture, sizes))
+    np.testing.assert_allclose(ours.totals_2R, theirs.totals_2R, rtol=1e-4)
+    for run in range(len(sizes)):
+        first, (after, wanted) = start.export(run), (s.stack.parameters.export(run) for s in (ours, theirs))
+        assert any((wanted[name] != first[name]).any() for name in first)
+        for name, array in wanted.items():
+            sound = np.full(array.shape, True)
+            if protocol.optimizer != "sgd":  # Adam scales up a gradient that is only rounding noise
+                sound = theirs.stack.parameters.export(run, theirs.optimizer.moments["square"])[name] > 1e-13
+            np.testing.assert_allclose(after[name][sound], array[sound], atol=2e-5, rtol=0, err_msg=name)
+
+
+def assert_evaluation_agrees(architecture, sizes, count=120):
+    data = Buckets(examples(count, seed=2, lengths=(4, 6)), architecture, CPU)
+    ours, theirs = both(architecture, sizes)
+    np.testing.assert_allclose(log_probabilities(ours, data), log_probabilities(theirs, data), rtol=1e-5)
+    np.testing.assert_array_equal(exact_matches(ours, data), exact_matches(theirs, data))
+    same = (predict(ours, data) == predict(theirs, data)).all(2)
+    assert same.mean() > 0.98  # over a hundred words, rounding may break a near tie the other way
