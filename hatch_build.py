@@ -11,7 +11,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-LIBRARY = "models/libengine.so"
+LIBRARY = "models/libengine.1.so"
 
 
 class CompileEngine(BuildHookInterface):
@@ -22,7 +22,9 @@ class CompileEngine(BuildHookInterface):
         try:
             compile_engine(shlex.split(os.environ.get("CC") or "cc"), library)
         except (OSError, subprocess.CalledProcessError) as error:
-            self.app.display_warning(f"The native engine was not compiled, so training will be slower: {error}")
+            self.app.display_warning(
+                f"The native engine was not compiled, so training will be slower: {error}"
+            )
         else:
             build_data["artifacts"].append(f"/{LIBRARY}")
             platform = re.sub(r"[-.]", "_", sysconfig.get_platform())

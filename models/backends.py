@@ -11,7 +11,7 @@ from models.config import Architecture
 
 Backend = Literal["native", "torch"]
 
-LIBRARY = Path(__file__).with_name("libengine.so")
+LIBRARY = Path(__file__).with_name("libengine.1.so")  # with the extra dot, Python takes it for no module
 NATIVE_CELLS = {
     "srn": cells.SRN,
     "gru": cells.GRU,

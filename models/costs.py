@@ -12,9 +12,10 @@ TYPICAL_WORDS = 13
 _ENOUGH_CALLS = 16
 _CACHE_BYTES = 20 * 2**20
 _MOST_CPU_RUNS, _MOST_GPU_RUNS = 32, 256
-# The arithmetic that takes as long as one step's operator calls, in the fused loops and in autograd.
-_FUSED_CALLS, _AUTOGRAD_CALLS = 1.3e8, 3e8
-FUSED = ("srn", "gru", "lstm", "squashed_lstm", "on_lstm", "tree")
+_CALLS = 3e8
+"""The arithmetic that takes as long as the operator calls of one step in torch."""
+NATIVE_SPEED = 2.0
+"""About how much faster than torch the native engine does the arithmetic itself."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,11 @@ class Cost:
     """Per step, forward and backward."""
     memory: int
     """Peak bytes, with the copies that checkpoints make."""
-    calls: float = _AUTOGRAD_CALLS
-    """The fixed cost of a cohort's step, as flops."""
+    calls: float = _CALLS
+    """The fixed cost of a cohort's step in torch, as flops."""
 
     def step(self, runs: int) -> float:
-        """The time of a cohort's step on a CPU, in arbitrary units."""
+        """The time of a cohort's step in torch on a CPU, in arbitrary units."""
         return self.calls + runs * self.flops
 
     def cohort_size(self, memory: int, gpu: bool) -> int:
@@ -70,7 +71,4 @@ def cost(architecture: Architecture, protocol: Protocol, hidden_size: int, train
         * width
         * (maps + architecture.slots * (architecture.attention == "content"))
     )
-    calls = (
-        _FUSED_CALLS if architecture.encoder in FUSED and architecture.decoder in FUSED else _AUTOGRAD_CALLS
-    )
-    return Cost(weights, flops, 4 * (copies * weights + activations + 4 * train_size) + 2**22, calls)
+    return Cost(weights, flops, 4 * (copies * weights + activations + 4 * train_size) + 2**22)

@@ -67,7 +67,10 @@ class Stepper:
         self.totals_2R += torch.stack([loss_R.detach().double(), words_R.double()])
 
     def run(self, first: int, count: int) -> None:
-        drawn = self.draw(first, count)
+        self.take(self.draw(first, count))
+
+    def take(self, drawn: tuple[list[int], Tensor, Tensor]) -> None:
+        """Take steps such as `draw` gives, on the stack's back end."""
         with arithmetic(), torch.enable_grad():
             if engine := self.stack.engine:
                 moments = list(self.optimizer.moments.values())

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import grammar
+from models.backends import slow_notice
 from orchestrator.console import count, say
 from orchestrator.errors import InputError
 from orchestrator.execution.backends import Backend, InProcess
@@ -60,6 +61,7 @@ class Driver:
         self.store, self.options, self._session = store, options, stamp()
         self._interrupts, self._exits = Interrupts(), ExitStack()
         self._backend: Backend | None = None
+        self._told_of_slowness = False
         self.mirror = BackgroundMirror(store, self._interrupts.stop) if options.mlflow else None
 
     def __enter__(self) -> Self:
@@ -87,6 +89,7 @@ class Driver:
         self._interrupts.catch()
         if missing:
             self._start()
+            self._tell_of_slowness(missing)
         if self.mirror:
             self.mirror.follow(plan)
         if missing:
@@ -138,6 +141,13 @@ class Driver:
             self._exits.callback(backend.close)
             backend.start()
             self._interrupts.catch()
+
+    def _tell_of_slowness(self, runs: Sequence[Run]) -> None:
+        assert self._backend
+        notice = slow_notice(run.architecture() for run in runs)
+        if notice and not (self._told_of_slowness or self.options.cluster or self._backend.capacity().gpu):
+            self._told_of_slowness = True
+            say(notice)
 
     def _train(self, plan: Plan, missing: list[Run], before: dict[str, Entry]) -> None:
         assert self._backend

@@ -1,6 +1,6 @@
 """Turns the runs that have ended into what the store keeps: predictions, metrics, curve and weights."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -104,15 +104,15 @@ def finish(
     ended: Sequence[tuple[Run, RunState]],
     dataset: grammar.Dataset,
     device: torch.device,
-    provenance: dict[str, Any],
+    provenance: Mapping[str, dict[str, Any]],
     keep_weights: bool,
     tick: Tick,
     wanted: Container[str],
 ) -> None:
-    """Scores the runs together, and stores those that are `wanted`."""
+    """Scores the runs together, and stores those that are `wanted`. Each has its own provenance."""
     for run, state in ended:
         if state.ended == "diverged" and run.id in wanted:
-            store.results.commit(_base_record(run, state, provenance), {tables.CURVE: _curve(state)})
+            store.results.commit(_base_record(run, state, provenance[run.id]), {tables.CURVE: _curve(state)})
     ended = [(run, state) for run, state in ended if state.ended == "finished"]
     if not ended:
         return
@@ -157,7 +157,7 @@ def finish(
                 store.checkpoints.keep_last(run.lineage, run.id, state)
         kept_step = state.step if last else state.best_step
         record = (
-            _base_record(run, state, provenance)
+            _base_record(run, state, provenance[run.id])
             | scores(counts, own_odds)
             | {
                 "best_step": state.best_step,

@@ -7,8 +7,9 @@ from dataclasses import fields
 from functools import lru_cache
 from typing import TypeVar
 
+from models.backends import backend
 from models.config import Architecture, Protocol
-from models.costs import Cost, cost
+from models.costs import NATIVE_SPEED, Cost, cost
 from orchestrator.execution.capacity import Capacity
 from orchestrator.spec.runs import Run
 from orchestrator.store.checkpoints import Checkpoint
@@ -39,6 +40,8 @@ def work(cohort: Cohort, done: int = 0, gpu: bool = False) -> float:
     """The time that a cohort still needs, in the units of `Cost.step`. Its first run is its widest."""
     each = run_cost(cohort[0])
     steps = [max(run.expected_steps - done, 1) for run in cohort]
+    if not gpu and backend(cohort[0].architecture()) == "native":  # it pads nothing and calls no operators
+        return sum(run_cost(run).flops * left for run, left in zip(cohort, steps, strict=True)) / NATIVE_SPEED
     return each.step(0) * max(steps) + each.flops * sum(steps) / (_GPU_SPEED if gpu else 1)
 
 

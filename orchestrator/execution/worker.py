@@ -14,11 +14,13 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 import grammar
-from models.kernels import route
+from models.backends import backend
+from models.engine import vector_bits
 from models.state import RunState
 from models.trainer import Cohort
 from orchestrator.errors import StoreError
 from orchestrator.execution import finishing
+from orchestrator.execution.accounting import CpuAccount
 from orchestrator.execution.failures import record_failure
 from orchestrator.execution.jobs import Job
 from orchestrator.execution.packing import even_parts, run_cost
@@ -180,6 +182,8 @@ class Worker:
         _THREAD_POOLS.limit(limits=1)  # numpy's BLAS too: more threads would round differently
         torch.backends.cuda.matmul.allow_tf32 = first.settings["tf32"]
         architecture, states = finishing.architecture_for(first, dataset), self._resume(runs)
+        trained_by = backend(architecture, self.device.type)
+        account = CpuAccount(runs, self.store.checkpoints.latest(), padded=trained_by == "torch")
         probe = (
             finishing.generalization_probe(dataset, architecture, self.device)
             if first.settings["track_generalization"]
@@ -197,7 +201,9 @@ class Worker:
             nonlocal saved
             cohort.sync()
             earlier = saved
-            saved = self.store.checkpoints.save({run.id: states[i] for i, run in unstored.items()})
+            saved = self.store.checkpoints.save(
+                {run.id: states[i] for i, run in unstored.items()}, cpu_seconds=account.seconds
+            )
             if earlier:
                 self.store.checkpoints.delete(earlier)
 
@@ -206,7 +212,10 @@ class Worker:
         try:
             while unstored:
                 self._tick()
-                ended = [i for i in unstored if states[i].ended] or cohort.advance(_SLICE_SECONDS, self._tick)
+                ended = [i for i in unstored if states[i].ended]
+                if not ended:
+                    with account.charging(states):
+                        ended = cohort.advance(_SLICE_SECONDS, self._tick)
                 self._lease = replace(
                     self._lease,
                     steps=self._lease.steps | {run.id: states[i].step for i, run in unstored.items()},
@@ -225,15 +234,17 @@ class Worker:
                     facts = provenance(
                         device=device,
                         gpu=os.environ.get("CUDA_VISIBLE_DEVICES") if self.job.gpu else None,
-                        products=None if self.job.gpu else route(),
+                        products=trained_by,
+                        vector_bits=vector_bits() if trained_by == "native" else None,
                         node=_ray_node(),
                         packing=packing,
                         seconds=time.monotonic() - began,
                         notes=self._lease.notes,
                     )
                     leaving = [(runs[i], states[i]) for i in ended]
+                    each = {run.id: facts | {"cpu_seconds": account.seconds[run.id]} for run, _ in leaving}
                     finishing.finish(
-                        self.store, leaving, dataset, self.device, facts, options.weights, self._tick, wanted
+                        self.store, leaving, dataset, self.device, each, options.weights, self._tick, wanted
                     )
                     for i in ended:
                         del unstored[i]

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,8 @@ class Checkpoint:
     run_id: str
     values: dict[str, Any]
     crc: int
+    cpu_seconds: float | None = None
+    """What the run's training has cost so far, if that was recorded."""
 
     @property
     def step(self) -> int:
@@ -48,13 +51,20 @@ class Checkpoints:
         self._files = files
         self._markers: dict[str, list[Checkpoint]] = {}
 
-    def save(self, states: dict[str, "RunState"], folder: str = "checkpoints") -> str:
+    def save(
+        self,
+        states: dict[str, "RunState"],
+        folder: str = "checkpoints",
+        cpu_seconds: Mapping[str, float | None] | None = None,
+    ) -> str:
         name, runs = stamp(), {}
         try:
             for run_id, state in states.items():
                 data, values = _encode(state)
                 self._files.write(f"{folder}/states/{name}/{run_id}.safetensors", data)
                 runs[run_id] = {"values": values, "crc": zlib.crc32(data)}
+                if cpu_seconds:
+                    runs[run_id]["cpu_seconds"] = cpu_seconds[run_id]
             self._files.seal(f"{folder}/markers/{name}", "json", json.dumps(runs).encode())
         except StoreError:
             self._files.delete(f"{folder}/states/{name}", folder=True)

@@ -46,7 +46,7 @@ def depths(bracketed):
 
 @pytest.mark.parametrize("sizes", [[8], [21, 8, 5]], ids=["alone", "mixed"])
 @pytest.mark.parametrize("name", STEPS)
-def test_a_step_agrees_with_the_authors(conformance, name, sizes):
+def test_a_step_agrees_with_the_authors(conformance, name, sizes, backend):
     file = np.load(conformance / "steps" / f"{name}.npz")
     before, after = (
         {k.split("/")[1]: file[k] for k in file if k.startswith(side)} for side in ("before/", "after/")
@@ -73,7 +73,8 @@ def test_a_step_agrees_with_the_authors(conformance, name, sizes):
     log_probs = logits[place, :, :decoded].log_softmax(-1).detach()
     np.testing.assert_allclose(log_probs, file["log_probs"], atol=1e-4, rtol=0)
 
-    stepper.step(length, choices, stepper.draw(0, 1)[2][0])
+    assert stack.backend == backend
+    stepper.take(([length], choices[None], stepper.draw(0, 1)[2]))
     assert stepper.totals_2R[0, place].item() == pytest.approx(float(file["loss"]), abs=1e-4)
     ours = stack.parameters.export(place)
     assert_close(ours, after, 1e-4)

@@ -56,7 +56,7 @@ def rate(run, step):
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_training_agrees_with_plain_torch(architecture, recipe):
+def test_training_agrees_with_plain_torch(architecture, recipe, backend):
     options, settings = RECIPES[recipe]
     protocol, sizes = Protocol(batch_size=4, **options), sizes_for(architecture)
     runs = [fixed_length(STEPS, seed=i, hidden_size=sizes[i], dropout=0, **settings[i]) for i in range(2)]
@@ -84,7 +84,7 @@ def test_it_has_every_tensor_of_the_oracle_that_matters(architecture):
     assert sum(array.size for array in stack.parameters.export(0).values()) == sum(p.numel() for p in trained)
 
 
-def test_logits_and_log_probabilities_agree_with_plain_torch(architecture):
+def test_logits_and_log_probabilities_agree_with_plain_torch(architecture, backend):
     stack, data = drawn(architecture, sizes_for(architecture), scale=2), examples(40)
     buckets = Buckets(data, architecture, CPU)
     scores = log_probabilities(stack, buckets)
@@ -103,7 +103,7 @@ def test_logits_and_log_probabilities_agree_with_plain_torch(architecture):
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
-def test_padding_stays_zero_and_weights_survive_a_round_trip(architecture, optimizer):
+def test_padding_stays_zero_and_weights_survive_a_round_trip(architecture, optimizer, backend):
     runs = [fixed_length(4, hidden_size=size, weight_decay=0.1) for size in sizes_for(architecture)]
     training = cohort(architecture, runs, optimizer=optimizer)
     states = training.train()
@@ -126,7 +126,7 @@ def greedy(plain, example, limit):
     return words
 
 
-def test_decoding_agrees_with_a_naive_loop(architecture):
+def test_decoding_agrees_with_a_naive_loop(architecture, backend):
     stack, data = drawn(architecture, sizes_for(architecture), scale=2), examples(6, lengths=(4, 6))
     output = predict(stack, Buckets(data, architecture, CPU))
     assert output.shape == (2, len(data), MAX_OUTPUT)
@@ -136,7 +136,7 @@ def test_decoding_agrees_with_a_naive_loop(architecture):
             assert [word for word in words if word != PAD] == greedy(plain, data[row : row + 1], 11)
 
 
-def test_exact_matches_count_the_predictions_that_equal_their_targets(architecture):
+def test_exact_matches_count_the_predictions_that_equal_their_targets(architecture, backend):
     sources = [[a, b, 1] for a in range(3, 7) for b in range(3, 7)]
     targets = [[a, 2] if a % 2 else [a, b, 1] for a, b, _ in sources]
     trees = [padded([list(range(len(row) - 1)) for row in rows]) for rows in (sources, targets)]

@@ -72,7 +72,10 @@ def test_a_run_has_the_same_bits_alone_in_any_cohort_and_after_a_resume(architec
         return cohort(architecture, runs, states=states, optimizer=optimizer, eval_every=10).train()
 
     run = fixed_length(30, seed=4, hidden_size=19)
-    others = [fixed_length(13, hidden_size=70, clip_norm=1), fixed_length(40, seed=9, hidden_size=3, dropout=0)]
+    others = [
+        fixed_length(13, hidden_size=70, clip_norm=1),
+        fixed_length(40, seed=9, hidden_size=3, dropout=0),
+    ]
     alone = trained([run])
     assert len(alone[0].curve) == 3
     assert_identical(trained([others[0], run, others[1]])[1:2], alone)

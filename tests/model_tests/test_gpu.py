@@ -132,12 +132,14 @@ def assert_as_eager(stepper):
     assert_close(stepper.stack.parameters.export(0), eager.stack.parameters.export(0), 0)
 
 
+@pytest.mark.usefixtures("without_engine")
 def test_each_length_is_warmed_up_captured_and_replayed_on_new_inputs(cuda):
     stepper = stepped(graphs=True)
     assert sorted(stepper.graphed.graphs) == [4, 5, 6] and cuda.replays == 17
     assert_as_eager(stepper)
 
 
+@pytest.mark.usefixtures("without_engine")
 def test_a_failed_capture_says_so_once_and_training_goes_on_eagerly(cuda):
     cuda.error = RuntimeError("not permitted when capturing\nmore")
     with pytest.warns(UserWarning, match="runs eagerly: not permitted") as warned:
@@ -146,6 +148,7 @@ def test_a_failed_capture_says_so_once_and_training_goes_on_eagerly(cuda):
     assert_as_eager(stepper)
 
 
+@pytest.mark.usefixtures("without_engine")
 def test_running_out_of_memory_in_a_capture_reaches_the_caller(cuda):
     cuda.error = torch.OutOfMemoryError()
     with pytest.raises(torch.OutOfMemoryError):

@@ -94,7 +94,7 @@ def test_the_probe_is_recorded_and_has_no_say():
 
 
 @every(FAMILIES)
-def test_a_run_is_the_same_alone_and_while_one_neighbour_diverges_and_another_leaves(architecture):
+def test_a_run_is_the_same_alone_and_while_one_neighbour_diverges_and_another_leaves(architecture, backend):
     run, other = fixed_length(200, seed=1, learning_rate=0.003), 20 if architecture.pads else 8
     wild = fixed_length(200, seed=2, learning_rate=1e38, dropout=0.5)
     brief = fixed_length(75, seed=3, hidden_size=other, teacher_forcing=1)
@@ -161,7 +161,7 @@ def test_weights_caught_between_steps_are_never_handed_out(monkeypatch):
         raise MemoryError
 
     training = cohort(GRU, [fixed_length(9)])
-    monkeypatch.setattr(Stepper, "step", out_of_memory)
+    monkeypatch.setattr(Stepper, "take", out_of_memory)
     with pytest.raises(MemoryError):
         training.advance()
     for call in (training.sync, training.advance):
