@@ -1,4 +1,4 @@
-"""The stacked trainer beside plain PyTorch, on the same real batches, one thread, in one run.
+"""The trainer beside plain PyTorch, on the same real batches, one thread, in one run.
 
     python benchmarks/training.py [--device cuda] [--runs 100] [--only gru-location-256] [--json]
 
@@ -15,11 +15,14 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from operator import matmul
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # numpy reads this as it is imported
 
 import torch
 
@@ -61,10 +64,11 @@ def seconds(work: Callable[[], Any], device: str) -> float:
 
 
 def matrix_rate(device: str) -> float:
-    """The best FLOP/s of a large square product."""
+    """The best FLOP/s of a large square product. On a CPU, numpy's library may be faster than torch's."""
     size = 1024 if device == "cpu" else 8192
     a = torch.randn(size, size, device=device)
-    return 2 * size**3 / min(seconds(lambda: a @ a, device) for _ in range(8))
+    matrices: list[Any] = [a, a.numpy()] if device == "cpu" else [a]
+    return 2 * size**3 / min(seconds(partial(matmul, m, m), device) for m in matrices * 8)
 
 
 def needed_flops(stack: Stack, batches: list[tuple[Examples, bool]]) -> float:
@@ -121,6 +125,7 @@ def measure(
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
         "model": name,
+        "backend": stack.backend,
         "runs": count,
         "baseline_ms": 1e3 * baseline,
         "stacked_ms": 1e3 * stacked,
@@ -150,7 +155,6 @@ def main() -> None:
     if options.device.startswith("cuda") and not torch.cuda.is_available():
         parser.error("--device cuda: torch finds no GPU here. Use --device cpu.")
     torch.set_num_threads(1)
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # numpy's, read by the measuring processes as they start
 
     dataset = build_dataset(DataConfig(train_size=options.train_size))
     train, dev = (

@@ -1,6 +1,7 @@
 """The `sweep` command."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -36,6 +37,10 @@ def sweep(
     no_mlflow: flags.NoMlflow = False,
     checkpoint_seconds: flags.CheckpointSeconds = 45.0,
     as_json: flags.Json = False,
+    skip: Annotated[
+        Path | None,
+        typer.Option("--skip", metavar="TABLE", help="Leave out the runs that this table of runs holds."),
+    ] = None,
 ) -> None:
     """Train the runs of a sweep that the store lacks, and print its summary."""
     from orchestrator.execution.options import Options
@@ -58,7 +63,21 @@ def sweep(
     plan = flags.plan_from_flags(name, overrides, where, seeds, quick)
     from orchestrator.store.store import Store
 
+    if skip and not (plan := _without_recorded(plan, skip)).runs:
+        return result("Nothing is left to train.", {"planned": 0, "trained": 0}, as_json)
     (_dry_run if dry_run else _train)(plan, Store(store), options, as_json)
+
+
+def _without_recorded(plan: "Plan", table: Path) -> "Plan":
+    from orchestrator.analysis.table import ended_run_ids
+
+    recorded = ended_run_ids(table)
+    left = [run for run in plan.runs if run.id not in recorded]
+    say(
+        f"{table} holds {len(plan.runs) - len(left):,} of the sweep's {count(len(plan.runs), 'run')}. "
+        f"Training and the summary cover only the other {len(left):,}."
+    )
+    return replace(plan, runs=left)
 
 
 def _list(as_json: bool) -> None:

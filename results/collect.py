@@ -1,32 +1,39 @@
-"""Adds a selection's ended runs to results/runs.csv, each with its commit, hardware, sweep and command.
+"""Adds a selection's ended runs to results/runs.csv, with their commit, hardware, CPU seconds, sweep and command.
 
-Their dev accuracy at each evaluation goes to results/curves.csv.
+Their dev accuracy at each evaluation goes to results/curves.csv. The selection may be half-finished, and may
+overlap what the table holds.
 
 python results/collect.py hidden_size --where hidden_size=60,90 --store STORE
 """
 
 import shlex
 from pathlib import Path
+from typing import Annotated
 
 import polars as pl
+import typer
 
 from orchestrator import command as flags
 from orchestrator.loading import Loader
+from orchestrator.store.results import COMPLETE
 from orchestrator.store.store import Store
 
-TABLE = Path(__file__).with_name("runs.csv")
-CURVES = TABLE.with_name("curves.csv")
+FOLDER = Path(__file__).parent
 
 
-def _append(path: Path, rows: pl.DataFrame) -> pl.DataFrame:
-    """A run that is there already keeps its rows."""
-    if path.exists():
-        earlier = pl.read_csv(path, schema_overrides=rows.schema)
-        rows = pl.concat(
-            [earlier, rows.join(earlier, on="run_id", how="anti", maintain_order="left")], how="diagonal"
-        )
-    rows.write_csv(path)
-    return rows
+def _read(path: Path) -> pl.DataFrame:
+    """As text, so that the rows that stay are written again as they were."""
+    return (
+        pl.read_csv(path, infer_schema=False) if path.exists() else pl.DataFrame(schema={"run_id": pl.String})
+    )
+
+
+def _put(path: Path, rows: pl.DataFrame, run_ids: list[str]) -> None:
+    """Makes `rows` the only rows of these runs."""
+    others = _read(path).filter(~pl.col("run_id").is_in(run_ids))
+    partial = path.with_suffix(".partial")
+    pl.concat([others, rows.cast(pl.String)], how="diagonal").write_csv(partial)
+    partial.replace(path)
 
 
 def collect(
@@ -36,11 +43,18 @@ def collect(
     seeds: flags.Seeds = None,
     cohort: flags.Cohort = None,
     store: flags.StoreFlag = flags.DEFAULT_STORE,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace the rows of runs that are recorded already.")
+    ] = False,
+    out: Annotated[Path, typer.Option("--out", help="The folder of runs.csv and curves.csv.")] = FOLDER,
 ) -> None:
     plan = flags.plan_from_flags(name, overrides, where, seeds, quick=False)
-    loader = Loader(Store(store).require(), plan)
-    runs = loader.runs().filter(pl.col("status").is_in(["finished", "diverged"]))
-    facts = [loader.records[run_id]["provenance"] for run_id in runs["run_id"]]
+    loader, table = Loader(Store(store).require(), plan), out / "runs.csv"
+    recorded = set(_read(table)["run_id"])
+    runs = loader.runs().filter(pl.col("status").is_in(list(COMPLETE)))
+    runs = runs if replace else runs.filter(~pl.col("run_id").is_in(list(recorded)))
+    ids = runs["run_id"].to_list()
+    facts = [loader.records[run_id]["provenance"] for run_id in ids]
     given = {
         "--set": overrides,
         "--where": where,
@@ -51,11 +65,16 @@ def collect(
     runs = runs.with_columns(
         pl.Series("commit", [fact["commit"] for fact in facts], pl.String),
         pl.Series("hardware", [fact["device"] for fact in facts], pl.String),
+        pl.Series("cpu_seconds", [fact.get("cpu_seconds") for fact in facts], pl.Float64).round(1),
         sweep=pl.lit(plan.name),
         command=pl.lit(shlex.join(["hiersweep", "sweep", name, *words])),
     )
-    _append(CURVES, loader.curves(runs["run_id"]).select("run_id", "step", "dev_exact"))
-    print(f"{TABLE} has {len(_append(TABLE, runs))} runs.")
+    if ids:
+        with flags.writing(out):
+            _put(out / "curves.csv", loader.curves(ids).select("run_id", "step", "dev_exact"), ids)
+            _put(table, runs, ids)
+    held = len((recorded | set(ids)) & {run.id for run in plan.runs})
+    print(f"Wrote {len(ids):,} rows. {table} now holds {held:,} of the selection's {len(plan.runs):,} runs.")
 
 
 if __name__ == "__main__":

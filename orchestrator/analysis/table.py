@@ -53,6 +53,14 @@ def read_table(path: str | Path, by: list[str], where: Sequence[str] = ()) -> Re
     return Results(path.stem, "", runs, by, correlate, quick=bool(runs["quick"].any()))
 
 
+def ended_run_ids(path: str | Path) -> set[str]:
+    """The runs that a table records as finished or diverged."""
+    runs = read_table(path, []).runs
+    if runs["run_id"].str.starts_with("row ").all():
+        raise InputError(f"{path}: there is no run_id column, so its runs cannot be recognized. Add one.")
+    return set(runs.filter(pl.col("status").is_in(["finished", "diverged"]))["run_id"])
+
+
 def _name(header: str) -> str:
     """`Test Exact` is test_exact. Anything stranger is kept as it is."""
     header = unguard(header.strip().lstrip("\ufeff"))
