@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from models.config import MAX_OUTPUT, PAD
+from models.costs import FEWEST_SENTENCES, USABLE, sentence_bytes
+from models.devices import free_bytes
 from models.examples import Batch, Buckets
 from models.network import after_end, is_end, sentence_losses
 from models.stack import Stack
@@ -15,17 +17,20 @@ from models.stepper import arithmetic
 # Runs × sentences × hidden units at a time. For torch that is few enough to stay in a CPU's cache, or enough to
 # fill a GPU. The native engine minds the cache itself, and returns after about a second.
 _CPU_UNITS, _GPU_UNITS, _NATIVE_UNITS = 2**16, 2**22, 2**20
-_FEWEST_SENTENCES = 32
+_ENOUGH_SENTENCES = 32
 
 Tick = Callable[[], None]
 """Called between batches. It may raise to abandon the work."""
 
 
 def _batches(
-    stack: Stack, data: Buckets, length: int, rows: np.ndarray, tick: Tick | None
+    stack: Stack, data: Buckets, length: int, rows: np.ndarray, steps: int, free: float, tick: Tick | None
 ) -> Iterator[tuple[np.ndarray, Batch]]:
+    """Their size follows a rule, so that results repeat, unless the `free` bytes cannot hold so many."""
     budget = _NATIVE_UNITS if stack.engine else _CPU_UNITS if stack.device.type == "cpu" else _GPU_UNITS
-    size = max(_FEWEST_SENTENCES, budget // (stack.runs * stack.parameters.width))
+    size = max(_ENOUGH_SENTENCES, budget // (stack.runs * stack.parameters.width))
+    each = stack.runs * sentence_bytes(stack.architecture, stack.parameters.width, length, steps)
+    size = int(max(FEWEST_SENTENCES, min(size, USABLE * free / each)))
     for chosen in np.array_split(rows, -(-len(rows) // size)) if len(rows) else ():
         if tick:
             tick()
@@ -33,8 +38,10 @@ def _batches(
 
 
 def _all_batches(stack: Stack, data: Buckets, tick: Tick | None) -> Iterator[tuple[np.ndarray, Batch]]:
+    free = free_bytes(stack.device)
     for length, rows in data.rows.items():
-        for chosen, batch in _batches(stack, data, length, np.arange(len(rows)), tick):
+        steps = data.batches[length].target.shape[-1]
+        for chosen, batch in _batches(stack, data, length, np.arange(len(rows)), steps, free, tick):
             yield rows[chosen], batch
 
 
@@ -69,11 +76,12 @@ def predict(stack: Stack, data: Buckets, tick: Tick | None = None) -> np.ndarray
     longest = {length: batch.target.shape[-1] for length, batch in data.batches.items()}
     ids = np.int16 if stack.architecture.vocabulary <= 2**15 else np.int32
     output = np.full((stack.runs, data.count, max([MAX_OUTPUT, *longest.values()])), PAD, dtype=ids)
+    free = free_bytes(stack.device)
     for length, rows in data.rows.items():
         limit, unended = max(MAX_OUTPUT, longest[length]), np.arange(len(rows))
         for steps in sorted({min(longest[length] + 3, limit), limit}):
             again = []
-            for chosen, batch in _batches(stack, data, length, unended, tick):
+            for chosen, batch in _batches(stack, data, length, unended, steps, free, tick):
                 words = _decode(stack, batch, steps)
                 output[:, rows[chosen], : words.shape[2]] = words.cpu().numpy()
                 if stack.architecture.decoder != "tree":

@@ -9,6 +9,10 @@ from torch import Tensor
 Step = Callable[[int, Tensor, Tensor], None]
 
 
+def has_graphs(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
 class GraphedStep:
     """A length's first step runs eagerly, as the warm-up that capture needs. Its second is captured."""
 
@@ -51,6 +55,7 @@ class GraphedStep:
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:
+            self.graphs.clear()  # the earlier ones may have lost their cuBLAS workspace
             self.failure = (str(error) or type(error).__name__).splitlines()[0]
             warnings.warn(
                 f"CUDA graph capture failed, so training runs eagerly: {self.failure}", stacklevel=2

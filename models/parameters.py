@@ -1,6 +1,7 @@
 """A stack's padded tensors, and their translation to and from one run's named, unpadded weights."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,10 +29,9 @@ def units(size: Size, hidden: int) -> int:
     return size.count if isinstance(size, Fixed) else size * hidden
 
 
-def _real_units(size: Size, hidden: int, width: int) -> np.ndarray:
-    if isinstance(size, Fixed):
-        return np.arange(size.count)
-    return (np.arange(size)[:, None] * width + np.arange(hidden)).ravel()
+def _blocks(size: Size | None, hidden: int) -> tuple[int, int]:
+    """How many blocks a dimension has, and the units in each."""
+    return (size, hidden) if isinstance(size, int) else (1, size.count if size else 1)
 
 
 @dataclass(eq=False)
@@ -100,35 +100,33 @@ class Parameters:
             weights[name] = values.astype(np.float32).reshape(shape)
         return weights
 
-    def _places(self, parameter: Parameter, hidden: int) -> list[tuple[str, tuple]]:
-        """Where each of a parameter's names lies in one run's padded matrix."""
-        stride = units(parameter.outputs, self.width)
-        if hidden == self.width:
-            return [(name, np.s_[:, i * stride : (i + 1) * stride]) for i, name in enumerate(parameter.names)]
-        rows = _real_units(parameter.inputs or Fixed(1), hidden, self.width)
-        columns = _real_units(parameter.outputs, hidden, self.width)
-        return [(name, np.ix_(rows, columns + i * stride)) for i, name in enumerate(parameter.names)]
+    def _pieces(self, run: int, tensors: Sequence[Tensor] | None) -> Iterator[tuple[str, Tensor, tuple]]:
+        """Each name with a view of its real units, and the shape that torch gives them."""
+        hidden = self.hidden_sizes[run]
+        for parameter, tensor in zip(self.all, tensors or [p.data for p in self.all], strict=True):
+            sides = parameter.inputs, parameter.outputs
+            (rows, real_rows), (columns, real_columns) = (_blocks(side, hidden) for side in sides)
+            padded = tensor[run].unflatten(1, (len(parameter.names), columns, -1)).unflatten(0, (rows, -1))
+            real = padded[:, :real_rows, :, :, :real_columns]
+            for name, piece in zip(parameter.names, real.unbind(2), strict=True):
+                yield name, piece if parameter.table else piece.permute(2, 3, 0, 1), parameter.shape(hidden)
 
     def export(self, run: int, tensors: Sequence[Tensor] | None = None) -> Weights:
         """A copy of one run's weights, or of its part of `tensors`, which are shaped like the parameters."""
-        pieces: dict[str, list[np.ndarray]] = {}
-        for parameter, tensor in zip(self.all, tensors or [p.data for p in self.all], strict=True):
-            padded = tensor[run].cpu().numpy()
-            for name, place in self._places(parameter, self.hidden_sizes[run]):
-                piece = padded[place]
-                piece = piece[0] if parameter.inputs is None else piece if parameter.table else piece.T
-                pieces.setdefault(name, []).append(piece)
-        return {name: np.ascontiguousarray(np.concatenate(parts, -1)) for name, parts in pieces.items()}
+        pieces: dict[str, list[Tensor]] = {}
+        for name, piece, shape in self._pieces(run, tensors):
+            pieces.setdefault(name, []).append(piece.reshape(shape))
+        # The device does the transposing, so that the host only receives.
+        return {name: torch.cat(parts, -1).contiguous().cpu().numpy() for name, parts in pieces.items()}
 
     def load(self, runs: Sequence[Weights], tensors: Sequence[Tensor] | None = None) -> None:
         """Fill the parameters, or `tensors` shaped like them. A run given no weights gets zeros."""
-        used: dict[tuple[int, str], int] = {}
-        for parameter, tensor in zip(self.all, tensors or [p.data for p in self.all], strict=True):
-            padded = np.zeros(tensor.shape, dtype=np.float32)
-            for run, (weights, hidden) in enumerate(zip(runs, self.hidden_sizes, strict=True)):
-                for name, place in self._places(parameter, hidden) if weights else ():
-                    start = used.get((run, name), 0)
-                    used[run, name] = end = start + parameter.shape(hidden)[-1]
-                    piece = weights[name][..., start:end]
-                    padded[run][place] = piece if parameter.table else piece.T
-            tensor.copy_(torch.from_numpy(padded))
+        for tensor in tensors or [p.data for p in self.all]:
+            tensor.zero_()
+        for run, (weights, _) in enumerate(zip(runs, self.hidden_sizes, strict=True)):
+            used: Counter[str] = Counter()
+            for name, piece, shape in self._pieces(run, tensors) if weights else ():
+                values = weights[name][..., used[name] : used[name] + shape[-1]]
+                used[name] += shape[-1]
+                given = torch.tensor(np.broadcast_to(values, shape), dtype=piece.dtype, device=self.device)
+                piece.copy_(given.reshape(piece.shape))

@@ -1,5 +1,7 @@
 """The recurrent encoder and decoder."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -56,24 +58,22 @@ class SequentialDecoder:
 
     def _unroll(
         self, encoded: Encoded, steps: int, given_RBT: Tensor | None, mask_RBTH: Tensor | None
-    ) -> tuple[list[Tensor], list[Tensor]]:
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         """Each step's h and best word. The next input is the given word, or the best where that is −1."""
         state, outputs = self._first_state(encoded), encoded[1]
         attend = self.attention.over(outputs) if self.attention and outputs is not None else None
         masks = None if mask_RBTH is None else mask_RBTH.unbind(2)
         given = None if given_RBT is None else (given_RBT.unbind(2), (given_RBT != PAD).unbind(2))
         word_RB = torch.full(state[0].shape[:2], START, device=state[0].device)
-        states, best = [], []
         for t in range(steps):
             e = self.embedding(word_RB)
             if masks:
                 e = e * masks[t]
             x = self.combine(torch.cat([e, attend(e, state[0])], -1)) if attend else e
             state = self.cell.step(self.cell.project(x.relu()), state)
-            states.append(state[0])
-            best.append(self.out.forward(state[0].detach()).argmax(-1))
-            word_RB = torch.where(given[1][t], given[0][t], best[t]) if given else best[t]
-        return states, best
+            best_RB = self.out.forward(state[0].detach()).argmax(-1)
+            yield state[0], best_RB
+            word_RB = torch.where(given[1][t], given[0][t], best_RB) if given else best_RB
 
     def logits(self, encoded: Encoded, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
         _, sentences, steps = batch.target.shape
@@ -83,11 +83,11 @@ class SequentialDecoder:
             free_R11 = ~noise.forced_R.view(-1, 1, 1)
             given = given.masked_fill(free_R11, PAD)
             mask = noise.mask(0, sentences, steps, encoded[0][0].shape[2])
-        states, best = self._unroll(encoded, steps, given, mask)
+        states, best = zip(*self._unroll(encoded, steps, given, mask), strict=True)
         logits, best_RBT = self.out(torch.stack(states, 2)), torch.stack(best, 2)
         if noise and noise.cut_loss:  # a free-running batch counts only until its first sentence ends
             wanted = wanted.masked_fill(free_R11 & after_end(best_RBT[:, :1]), PAD)
         return logits, wanted
 
     def decode(self, encoded: Encoded, batch: Batch, steps: int) -> Tensor:
-        return torch.stack(self._unroll(encoded, steps, None, None)[1], 2)
+        return torch.stack([best for _, best in self._unroll(encoded, steps, None, None)], 2)

@@ -35,9 +35,16 @@ class Stack:
     """Its weights are zero until `parameters.load` fills them.
 
     `network` defines the model. Where there is an `engine`, it trains and evaluates the same weights faster.
+    With `native=False` there is none.
     """
 
-    def __init__(self, architecture: Architecture, hidden_sizes: Sequence[int], device: torch.device) -> None:
+    def __init__(
+        self,
+        architecture: Architecture,
+        hidden_sizes: Sequence[int],
+        device: torch.device,
+        native: bool = True,
+    ) -> None:
         if not architecture.pads and len(set(hidden_sizes)) > 1:
             raise ValueError(
                 f"{architecture.encoder}/{architecture.decoder} cannot mix hidden sizes in one stack"
@@ -47,5 +54,5 @@ class Stack:
         self.layers = Layers(self.parameters)
         kind = Transformer if architecture.decoder == "transformer" else EncoderDecoder
         self.network: Network = kind(self.layers, architecture)
-        self.backend = backends.backend(architecture, device.type)
+        self.backend = backends.backend(architecture, device.type) if native else "torch"
         self.engine = Engine(architecture, self.parameters) if self.backend == "native" else None

@@ -11,7 +11,7 @@ from torch import Tensor
 from models import draws
 from models.config import PAD, Protocol, RunConfig
 from models.examples import Buckets
-from models.graphs import GraphedStep, Step
+from models.graphs import GraphedStep, Step, has_graphs
 from models.network import Noise, sentence_losses
 from models.optimizers import Optimizer
 from models.order import BatchOrder
@@ -44,7 +44,8 @@ class Stepper:
         )
         self._forcing = np.array([run.teacher_forcing for run in runs])
         self._dropout = draws.Dropout([run.dropout for run in runs], stack.device)
-        self.graphed = GraphedStep(stack.device) if graphs and stack.device.type == "cuda" else None
+        graphs = graphs and has_graphs(stack.device) and not stack.engine
+        self.graphed = GraphedStep(stack.device) if graphs else None
 
     def draw(self, first: int, count: int) -> tuple[list[int], Tensor, Tensor]:
         """The arguments of `step` for many steps, sent to the device at once."""

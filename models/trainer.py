@@ -42,7 +42,7 @@ class Cohort:
         self._train, self._dev = (Buckets(examples, architecture, self.device) for examples in (train, dev))
         self._members: list[int] = []
         self._block = 1
-        self._torn = False
+        self._torn = self._synced = False
         self.stepper: Stepper | None = None
         for run, state in zip(self.runs, self.states, strict=True):
             evaluated = state.curve[-1]["step"] if state.curve else 0
@@ -66,6 +66,7 @@ class Cohort:
         first = min(state.step for state in self.states if not state.ended)
         members = [i for i, state in enumerate(self.states) if not state.ended and state.step == first]
         stepper = self.stepper if self.stepper and members == self._members else self._regroup(members)
+        self._synced = False
         if not self._due(first):
             self._train_until(stepper, first, seconds)
         due = self._due(self.states[members[0]].step)
@@ -81,9 +82,15 @@ class Cohort:
     def sync(self) -> None:
         """Copy the stack's weights and optimizer state into `states`."""
         self._check_whole()
-        for place, i in enumerate(self._members):
+        for place, i in enumerate(() if self._synced else self._members):
             if not self.states[i].ended:
                 self._export(place)
+        self._synced = True
+
+    def release(self) -> None:
+        """Sync, and free the stack's memory. The next `advance` makes another."""
+        self.sync()
+        self.stepper, self._members = None, []
 
     def _check_whole(self) -> None:
         if self._torn:
@@ -94,14 +101,14 @@ class Cohort:
     def _export(self, place: int) -> None:
         assert self.stepper
         state, parameters = self.states[self._members[place]], self.stepper.stack.parameters
-        state.weights = parameters.export(place)
+        best_now = state.best_step == state.step and state.best_weights
+        state.weights = best_now or parameters.export(place)
         state.totals = self.stepper.totals_2R[:, place].tolist()
         for name, tensors in self.stepper.optimizer.moments.items():
             setattr(state, name, parameters.export(place, tensors))
 
     def _regroup(self, members: list[int]) -> Stepper:
-        self.sync()
-        self.stepper, self._members = None, []  # free the old stack before the new one is made
+        self.release()
         runs, states = [self.runs[i] for i in members], [self.states[i] for i in members]
         stack = Stack(self.architecture, [run.hidden_size for run in runs], self.device)
         stepper = Stepper(stack, self.protocol, runs, self._train, self._graphs)

@@ -3,11 +3,24 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
-settings.load_profile("seeded")
+
+def only_gpu_tests(config):
+    return config.getoption("markexpr").strip() == "gpu"
+
+
+def pytest_configure(config):
+    if not only_gpu_tests(config):
+        from hypothesis import settings
+
+        settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+        settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`pytest -m gpu` needs only torch, numpy and pytest, so it imports no other tests."""
+    wanted = Path(__file__).parent / "model_tests" / "test_gpu.py"
+    return (only_gpu_tests(config) and not wanted.is_relative_to(collection_path)) or None
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +46,8 @@ def browser():
     path = next(filter(None, map(shutil.which, ["google-chrome", "chromium", "chromium-browser"])), None)
     if not path:
         pytest.skip("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=QUIET)
         yield browser

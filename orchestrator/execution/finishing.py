@@ -1,6 +1,9 @@
 """Turns the runs that have ended into what the store keeps: predictions, metrics, curve and weights."""
 
-from collections.abc import Container, Mapping, Sequence
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from models import order
 from models.config import Architecture
 from models.decoding import Tick, log_probabilities, predict
 from models.examples import Buckets, Examples
+from models.parameters import Weights
 from models.stack import Stack
 from models.state import RunState
 from models.trainer import Probe
@@ -99,70 +103,90 @@ def _shots_seen(run: Run, dataset: grammar.Dataset, steps: int) -> int | None:
     return int((met & train.is_shot).sum())
 
 
-def finish(
-    store: Store,
-    ended: Sequence[tuple[Run, RunState]],
-    dataset: grammar.Dataset,
-    device: torch.device,
-    provenance: Mapping[str, dict[str, Any]],
-    keep_weights: bool,
-    tick: Tick,
-    wanted: Container[str],
-) -> None:
-    """Scores the runs together, and stores those that are `wanted`. Each has its own provenance."""
-    for run, state in ended:
-        if state.ended == "diverged" and run.id in wanted:
-            store.results.commit(_base_record(run, state, provenance[run.id]), {tables.CURVE: _curve(state)})
+@dataclass(frozen=True)
+class Decoded:
+    """What a finished run's weights give. The rest of its scoring needs no device."""
+
+    outputs: dict[str, np.ndarray]
+    """By split."""
+    log_odds: np.ndarray | None
+
+
+def _kept(run: Run, state: RunState) -> Weights:
+    return state.weights if run.protocol.keep == "last" else state.best_weights
+
+
+def decode(
+    ended: Sequence[tuple[Run, RunState]], dataset: grammar.Dataset, device: torch.device, tick: Tick
+) -> dict[str, Decoded]:
+    """Those of the runs that have finished, in one stack, by their ids."""
     ended = [(run, state) for run, state in ended if state.ended == "finished"]
     if not ended:
-        return
-    architecture, last = architecture_for(ended[0][0], dataset), ended[0][0].protocol.keep == "last"
-    kept = [state.weights if last else state.best_weights for _, state in ended]
+        return {}
+    architecture = architecture_for(ended[0][0], dataset)
     stack = Stack(architecture, [run.config.hidden_size for run, _ in ended], device)
-    stack.parameters.load(kept)
-    splits = {name: dataset.splits[name] for name in ("test", "gen") if len(dataset.splits[name])}
+    stack.parameters.load([_kept(run, state) for run, state in ended])
     outputs = {
-        name: predict(stack, Buckets(examples(split), architecture, device), tick)
-        for name, split in splits.items()
+        name: predict(stack, Buckets(examples(dataset.splits[name]), architecture, device), tick)
+        for name in ("test", "gen")
+        if len(dataset.splits[name])
     }
     odds = log_odds(stack, dataset, tick)
-    shared: dict[str, list[Any]] = {
-        "split": [name for name, split in splits.items() for _ in range(len(split))]
-    } | {
-        side: [text for split in splits.values() for text in dataset.texts(getattr(split, side))]
+    return {
+        run.id: Decoded({name: each[i] for name, each in outputs.items()}, None if odds is None else odds[i])
+        for i, (run, _) in enumerate(ended)
+    }
+
+
+@lru_cache(maxsize=1)
+def _sentences(dataset: grammar.Dataset) -> dict[str, list[Any]]:
+    """The columns that the predictions of all a dataset's runs share."""
+    splits = {name: dataset.splits[name] for name in ("test", "gen")}
+    return {"split": [name for name, split in splits.items() for _ in range(len(split))]} | {
+        side: [
+            text for split in splits.values() if len(split) for text in dataset.texts(getattr(split, side))
+        ]
         for side in ("source", "target")
     }
-    for place, (run, state) in enumerate(ended):
-        if run.id not in wanted:
-            continue
-        tick()
-        counts = {
-            k: v for name in splits for k, v in grammar.score(dataset, name, outputs[name][place]).items()
-        }
-        own_odds = (
-            [] if odds is None else [value if np.isfinite(value) else None for value in odds[place].tolist()]
-        )
-        predictions: dict[str, list[Any]] = shared | {
-            "prediction": [text for name in splits for text in dataset.texts(outputs[name][place])],
-            "log_odds": [None] * (len(shared["split"]) - len(own_odds)) + own_odds,
-        }
-        contents = {
-            tables.CURVE: _curve(state),
-            tables.PREDICTIONS: tables.encode(tables.PREDICTIONS, predictions),
-        }
-        if keep_weights:
-            contents[tables.WEIGHTS] = save(kept[place])
-            # A last evaluation off the usual beat is one that a longer run would not have made.
-            if run.lineage and state.step % run.protocol.eval_every == 0:
-                store.checkpoints.keep_last(run.lineage, run.id, state)
-        kept_step = state.step if last else state.best_step
-        record = (
-            _base_record(run, state, provenance[run.id])
-            | scores(counts, own_odds)
-            | {
-                "best_step": state.best_step,
-                "dev_exact": state.curve[-1]["dev_exact"] if last else state.best_exact,
-                "shots_seen": _shots_seen(run, dataset, kept_step),
-            }
-        )
+
+
+def finish(
+    store: Store,
+    run: Run,
+    state: RunState,
+    dataset: grammar.Dataset,
+    decoded: Decoded | None,
+    provenance: dict[str, Any],
+    keep_weights: bool,
+) -> None:
+    """Scores a run and stores it. One that has diverged is not decoded, and keeps only its curve."""
+    record, contents = _base_record(run, state, provenance), {tables.CURVE: _curve(state)}
+    if not decoded:
         store.results.commit(record, contents)
+        return
+    outputs, shared = decoded.outputs, _sentences(dataset)
+    counts = {
+        k: v for name, output in outputs.items() for k, v in grammar.score(dataset, name, output).items()
+    }
+    odds = (
+        []
+        if decoded.log_odds is None
+        else [v if math.isfinite(v) else None for v in decoded.log_odds.tolist()]
+    )
+    predictions: dict[str, list[Any]] = shared | {
+        "prediction": [text for output in outputs.values() for text in dataset.texts(output)],
+        "log_odds": [None] * (len(shared["split"]) - len(odds)) + odds,
+    }
+    contents[tables.PREDICTIONS] = tables.encode(tables.PREDICTIONS, predictions)
+    if keep_weights:
+        contents[tables.WEIGHTS] = save(_kept(run, state))
+        # A last evaluation off the usual beat is one that a longer run would not have made.
+        if run.lineage and state.step % run.protocol.eval_every == 0:
+            store.checkpoints.keep_last(run.lineage, run.id, state)
+    last = run.protocol.keep == "last"
+    record |= scores(counts, odds) | {
+        "best_step": state.best_step,
+        "dev_exact": state.curve[-1]["dev_exact"] if last else state.best_exact,
+        "shots_seen": _shots_seen(run, dataset, state.step if last else state.best_step),
+    }
+    store.results.commit(record, contents)

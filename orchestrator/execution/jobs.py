@@ -7,6 +7,17 @@ from orchestrator.execution.options import Options
 from orchestrator.spec.extensions import Extension
 from orchestrator.spec.runs import Run
 
+GPU_LOST = 75
+"""The exit status of a worker's process that ends itself after `GpuLost`."""
+
+
+class GpuLost(Exception):
+    """This process cannot use its GPU again. Its cohort needs another process, and the store says why."""
+
+
+class GpuRetired(Exception):
+    """This process was given a GPU that gets no more work, and has trained nothing."""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -18,6 +29,8 @@ class Job:
     extensions: tuple[Extension, ...] = ()
     code: str = ""
     """On a cluster, the driver's `code_digest`."""
+    last_resort: bool = False
+    """Every GPU is retired, so a worker that is given one trains on the cores that go with it."""
 
     def encode(self) -> str:
         return json.dumps(asdict(self))

@@ -7,6 +7,7 @@ from dataclasses import fields
 from functools import lru_cache
 from typing import TypeVar
 
+import grammar
 from models.backends import backend
 from models.config import Architecture, Protocol
 from models.costs import NATIVE_SPEED, Cost, cost
@@ -24,7 +25,7 @@ _SHARED = (
 )  # fmt: skip
 _GPU_SPEED = 100
 """About how much more arithmetic a GPU does than a core in the time of one operator call."""
-_GPU_BYTES = 40 * 2**30
+_GPU_BYTES = 28 * 2**30
 """Assumed when planning. A worker cuts its cohort to the memory that it really has."""
 
 _cost = lru_cache(maxsize=4096)(cost)
@@ -33,6 +34,20 @@ _cost = lru_cache(maxsize=4096)(cost)
 def run_cost(run: Run) -> Cost:
     return _cost(
         run.architecture(), run.protocol, run.settings["hidden_size"], run.settings.get("train_size", 100_000)
+    )
+
+
+def measured_cost(run: Run, dataset: grammar.Dataset) -> Cost:
+    """As `run_cost`, with the sizes that the data really has."""
+    splits = dataset.splits.values()
+    source, target = (max(getattr(split, side).shape[1] for split in splits) for side in ("source", "target"))
+    architecture = run.architecture(len(dataset.vocabulary), source)
+    return _cost(
+        architecture,
+        run.protocol,
+        run.settings["hidden_size"],
+        len(dataset.splits["train"]),
+        max(source, target),
     )
 
 

@@ -1,64 +1,66 @@
-"""Trains one job's cohort: claims its runs, resumes them, checkpoints, and stores each as it ends."""
+"""Does one job: claims its runs, fits them to the device, resumes them, and survives what goes wrong with them."""
 
 import gc
 import os
-import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict, replace
 from functools import lru_cache
+from typing import Any, NoReturn
 
 import torch
 from threadpoolctl import ThreadpoolController
 
 import grammar
 from models.backends import backend
+from models.config import Architecture
+from models.costs import USABLE
+from models.devices import free_bytes, lasts
 from models.engine import vector_bits
+from models.selfcheck import TOLERANCE, Verdict
 from models.state import RunState
 from models.trainer import Cohort
+from orchestrator.console import count
 from orchestrator.errors import StoreError
-from orchestrator.execution import finishing
+from orchestrator.execution import finishing, gpus
 from orchestrator.execution.accounting import CpuAccount
+from orchestrator.execution.capacity import cpu_capacity, local_cores, local_memory
+from orchestrator.execution.children import run_in_child
 from orchestrator.execution.failures import record_failure
-from orchestrator.execution.jobs import Job
-from orchestrator.execution.packing import even_parts, run_cost
+from orchestrator.execution.jobs import GpuLost, GpuRetired, Job
+from orchestrator.execution.packing import even_parts, measured_cost, pack
 from orchestrator.execution.provenance import processor, provenance
+from orchestrator.execution.training import Stopped, Training
 from orchestrator.scoring import run_of
 from orchestrator.spec.extensions import activate
 from orchestrator.spec.runs import Run
+from orchestrator.store.faults import Fault, Faults, retired
 from orchestrator.store.leases import Lease
 from orchestrator.store.store import Store
 
 _THREAD_POOLS = ThreadpoolController()
-_SLICE_SECONDS = 0.5
-_FIRST_CHECKPOINT_SECONDS = 10.0
+_NOT_THE_RUNS_FAULT = StoreError, Stopped, GpuLost, GpuRetired
 
 _open = lru_cache(maxsize=1)(Store)  # a reused worker keeps its last dataset
 
 
-def _ray_node() -> str | None:
-    ray = sys.modules.get("ray")
-    return ray.get_runtime_context().get_node_id() if ray and ray.is_initialized() else None
-
-
-class _Stopped(Exception):
-    pass
-
-
 class Worker:
-    def __init__(self, job: Job, stop: Callable[[], bool] | None = None) -> None:
+    def __init__(
+        self, job: Job, stop: Callable[[], bool] | None = None, node: dict[str, Any] | None = None
+    ) -> None:
+        """Under Ray, `node` is this node's entry in `ray.nodes()`."""
         self.job, self.store = job, _open(job.store)
-        self.device = torch.device("cuda" if job.gpu and torch.cuda.is_available() else "cpu")
         self._lease = Lease(job.session, dict.fromkeys((run.id for run in job.runs), 0))
         self._asked_to_stop, self._stopping, self._over = stop, threading.Event(), threading.Event()
-        self._gpu = self.device.type == "cuda"
-        if job.gpu and not self._gpu:
-            self._note(f"torch cannot use the GPUs of {self._lease.host}, so that node trains on its cores.")
+        self._faults, self._node = Faults(self.store.files, job.session), node
+        self._gpu: torch.device | None = None
 
     def work(self) -> None:
-        """Errors of training are recorded as failed runs. Only a StoreError is raised."""
+        """Errors of training are recorded as failed runs. Only StoreError, GpuLost and GpuRetired are raised."""
         store = self.store
         if store.leases.stop_requested(self.job.session):
             return
@@ -71,7 +73,7 @@ class Worker:
             heart.start()
             if runs:
                 self._prepare_and_train(runs)
-        except _Stopped:
+        except Stopped:
             pass
         finally:
             self._over.set()
@@ -92,9 +94,12 @@ class Worker:
             except StoreError:  # the next checkpoint reports it, if it lasts
                 continue
 
+    def _must_stop(self) -> bool:
+        return self._stopping.is_set() or bool(self._asked_to_stop and self._asked_to_stop())
+
     def _tick(self) -> None:
-        if self._stopping.is_set() or (self._asked_to_stop and self._asked_to_stop()):
-            raise _Stopped
+        if self._must_stop():
+            raise Stopped
 
     def _note(self, text: str) -> None:
         if text not in self._lease.notes:
@@ -104,30 +109,95 @@ class Worker:
         try:
             activate(self.job.extensions)
             dataset = self.store.dataset(runs[0].data_key, runs[0].data)
-            most = len(runs)
-            if self._gpu and not self.job.options.cohort:
-                torch.cuda.empty_cache()
-                free, total = torch.cuda.mem_get_info()
-                most = run_cost(runs[0]).cohort_size(
-                    int(0.8 * min(free, total * self.job.options.gpu_fraction)), gpu=True
-                )
-        except StoreError:
+            if self.job.gpu:
+                self._gpu = self._take_gpu()
+            most = self._fitting(runs[0], dataset) if self._gpu and not self.job.options.cohort else len(runs)
+        except _NOT_THE_RUNS_FAULT:
             raise
-        except Exception:
+        except Exception as error:
+            self._give_up_if_lasting(error, runs)
             for run in runs:
                 record_failure(self.store, run, traceback.format_exc())
             return
+        if self.job.gpu and not self._gpu:
+            self._train_on_cores(runs)
+            return
         for part in even_parts(runs, -(-len(runs) // most)):
             self._train_or_split(part, dataset)
+
+    def _take_gpu(self) -> torch.device | None:
+        if gpus.identity(self._node) not in retired(self._faults.all()):
+            return gpus.take(self.job.options.gpu_fraction)
+        if self.job.last_resort:
+            return None
+        raise GpuRetired
+
+    @property
+    def _share(self) -> float:
+        """How much of its node goes with this worker's GPU."""
+        return self.job.options.gpu_fraction / self._node["Resources"].get("GPU", 1) if self._node else 1.0
+
+    def _fitting(self, widest: Run, dataset: grammar.Dataset) -> int:
+        """How many runs fit in the GPU's free memory, and with their checkpoints' copies in main memory."""
+        assert self._gpu
+        cost = measured_cost(widest, dataset)
+        on_host = 0.8 * self._share * local_memory() / cost.host
+        return max(1, int(min((USABLE * free_bytes(self._gpu) - cost.shared) / cost.memory, on_host)))
+
+    def _train_on_cores(self, runs: list[Run]) -> None:
+        """Packs a GPU's cohort again for the cores that go with that GPU. Without Ray that is one core."""
+        options = self.job.options
+        cores = int(self._share * min(local_cores(), self._node["Resources"]["CPU"])) if self._node else 1
+        capacity = cpu_capacity(cores, self._share * local_memory(), options.workers)
+        self._note(
+            f"torch cannot use a GPU of {self._lease.host}, so {count(capacity.slots, 'core')} of that node "
+            "will train in its place. `hiersweep check` there gives the cause."
+        )
+        self._lease = replace(self._lease, steps={})  # each child claims its own
+        self.store.leases.renew(self._lease)
+
+        def train(cohort: list[Run]) -> None:
+            if not self._must_stop():
+                with suppress(GpuLost):
+                    job = replace(self.job, runs=cohort, gpu=False)
+                    run_in_child(job, self._must_stop, {"CUDA_VISIBLE_DEVICES": ""})
+
+        with ThreadPoolExecutor(capacity.slots) as pool:
+            list(pool.map(train, pack(runs, capacity, options.cohort, self.store.checkpoints.latest())))
+
+    def _give_up(self, runs: list[Run], error: str, trace: str = "", wrong: bool = False) -> NoReturn:
+        ids = [run.id for run in runs]
+        self._faults.add(Fault(self._lease.host, *gpus.identity(self._node), ids, error, trace, wrong))
+        raise GpuLost
+
+    def _give_up_if_lasting(self, error: Exception, runs: list[Run]) -> None:
+        if lasts(error):
+            self._give_up(runs, str(error).strip().splitlines()[0], traceback.format_exc())
+
+    def _check(self, architecture: Architecture, runs: list[Run]) -> Verdict | None:
+        if not self._gpu:
+            return None
+        clipped = any(run.config.clip_norm for run in runs)
+        verdict = gpus.checked(architecture, runs[0].protocol, self._gpu, clipped, *self.job.extensions)
+        if not verdict.sound:
+            model = f"{architecture.encoder}/{architecture.decoder}"
+            error = f"a few steps of {model} differ from the CPU's by {verdict.eager:.2g}, and {TOLERANCE} is allowed."
+            self._give_up(runs, error, wrong=True)
+        if verdict.graph_fault:
+            self._note(
+                f"{verdict.graph_fault}, so {self._lease.host} trains without graphs, and more slowly."
+            )
+        return verdict
 
     def _train_or_split(self, runs: list[Run], dataset: grammar.Dataset) -> None:
         """A cohort that fails, for want of memory or otherwise, goes on in halves, so that one run stops no other."""
         try:
             self._train(runs, dataset)
             return
-        except (StoreError, _Stopped):
+        except _NOT_THE_RUNS_FAULT:
             raise
         except Exception as error:
+            self._give_up_if_lasting(error, runs)
             trace, kind = traceback.format_exc(), type(error).__name__
         gc.collect()
         if len(runs) == 1:
@@ -177,81 +247,42 @@ class Worker:
         wanted = {run.id for run in runs}
         if len(runs) == len(self._lease.steps):  # not a part that was cut off to save memory
             runs = self._with_companions(runs)
-        first, options = runs[0], self.job.options
+        first, device = runs[0], self._gpu or torch.device("cpu")
         torch.set_num_threads(1)
         _THREAD_POOLS.limit(limits=1)  # numpy's BLAS too: more threads would round differently
         torch.backends.cuda.matmul.allow_tf32 = first.settings["tf32"]
         architecture, states = finishing.architecture_for(first, dataset), self._resume(runs)
-        trained_by = backend(architecture, self.device.type)
+        trained_by, verdict = backend(architecture, device.type), self._check(architecture, runs)
         account = CpuAccount(runs, self.store.checkpoints.latest(), padded=trained_by == "torch")
         probe = (
-            finishing.generalization_probe(dataset, architecture, self.device)
+            finishing.generalization_probe(dataset, architecture, device)
             if first.settings["track_generalization"]
             else None
         )
         train, dev = (finishing.examples(dataset.splits[name]) for name in ("train", "dev"))
-        cohort = Cohort(
-            architecture, first.protocol, [run.config for run in runs], train, dev, self.device, states, probe
-        )
-        device = torch.cuda.get_device_name() if self._gpu else processor()
+        configs, graphs = [run.config for run in runs], not (verdict and verdict.graph_fault)
+        cohort = Cohort(architecture, first.protocol, configs, train, dev, device, states, probe, graphs)
         packing = {"runs": [run.id for run in runs], "started_at_steps": [state.step for state in states]}
-        unstored, saved = dict(enumerate(runs)), None
-
-        def checkpoint() -> None:
-            nonlocal saved
-            cohort.sync()
-            earlier = saved
-            saved = self.store.checkpoints.save(
-                {run.id: states[i] for i, run in unstored.items()}, cpu_seconds=account.seconds
-            )
-            if earlier:
-                self.store.checkpoints.delete(earlier)
-
         began = time.monotonic()
-        due = began + min(options.checkpoint_seconds, _FIRST_CHECKPOINT_SECONDS)
-        try:
-            while unstored:
-                self._tick()
-                ended = [i for i in unstored if states[i].ended]
-                if not ended:
-                    with account.charging(states):
-                        ended = cohort.advance(_SLICE_SECONDS, self._tick)
-                self._lease = replace(
-                    self._lease,
-                    steps=self._lease.steps | {run.id: states[i].step for i, run in unstored.items()},
-                )
-                if cohort.stepper and cohort.stepper.graphed and cohort.stepper.graphed.failure:
-                    self._note(
-                        f"CUDA graph capture failed, so training runs eagerly: {cohort.stepper.graphed.failure}"
-                    )
-                # Checkpointing before a run leaves lets a restart rebuild the very cohort that went on.
-                if time.monotonic() >= due or (ended and len(unstored) > 1):
-                    checkpoint()
-                    due = time.monotonic() + min(
-                        options.checkpoint_seconds, max(time.monotonic() - began, 1.0)
-                    )
-                if ended:
-                    facts = provenance(
-                        device=device,
-                        gpu=os.environ.get("CUDA_VISIBLE_DEVICES") if self.job.gpu else None,
-                        products=trained_by,
-                        vector_bits=vector_bits() if trained_by == "native" else None,
-                        node=_ray_node(),
-                        packing=packing,
-                        seconds=time.monotonic() - began,
-                        notes=self._lease.notes,
-                    )
-                    leaving = [(runs[i], states[i]) for i in ended]
-                    each = {run.id: facts | {"cpu_seconds": account.seconds[run.id]} for run, _ in leaving}
-                    finishing.finish(
-                        self.store, leaving, dataset, self.device, each, options.weights, self._tick, wanted
-                    )
-                    for i in ended:
-                        del unstored[i]
-                        states[i].weights = states[i].best_weights = states[i].mean = states[i].square = {}
-        except _Stopped:
-            if any(state.step for state in states):
-                checkpoint()
-            raise
-        if saved:
-            self.store.checkpoints.delete(saved)
+
+        def report() -> None:
+            steps = {run.id: state.step for run, state in zip(runs, states, strict=True)}
+            self._lease = replace(self._lease, steps=self._lease.steps | steps)
+            if cohort.stepper and cohort.stepper.graphed and (failure := cohort.stepper.graphed.failure):
+                self._note(f"CUDA graph capture failed, so training runs eagerly: {failure}")
+
+        def facts() -> dict[str, Any]:
+            return provenance(
+                device=torch.cuda.get_device_name() if device.type == "cuda" else processor(),
+                gpu=os.environ.get("CUDA_VISIBLE_DEVICES") if self.job.gpu else None,
+                self_check=asdict(verdict) | {"tolerance": TOLERANCE, "graphs": graphs} if verdict else None,
+                products=trained_by,
+                vector_bits=vector_bits() if trained_by == "native" else None,
+                node=self._node["NodeID"] if self._node else None,
+                packing=packing,
+                seconds=time.monotonic() - began,
+                notes=self._lease.notes,
+            )
+
+        options = self.job.options
+        Training(self.store, dataset, options, runs, wanted, cohort, account, self._tick, report, facts).run()

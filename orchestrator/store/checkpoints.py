@@ -2,11 +2,10 @@
 
 import json
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.errors import StoreError
 from orchestrator.store.files import Files, age, is_stamp, stamp
 
 if TYPE_CHECKING:
@@ -17,59 +16,31 @@ _ABANDONED_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """One run's. Those of a cohort share a folder, and one marker commits them all at once."""
+    """One run's. One marker commits those of a cohort all at once."""
 
     name: str
     run_id: str
     values: dict[str, Any]
-    crc: int
+    crc: int | None = None
+    """Of its one file, if it has no `parts`."""
     cpu_seconds: float | None = None
     """What the run's training has cost so far, if that was recorded."""
+    parts: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """Each set of tensors' file below `states/`, with its CRC. An earlier checkpoint may have written it."""
+
+    @property
+    def folders(self) -> set[str]:
+        return {self.name, *(path.partition("/")[0] for path, _ in self.parts.values())}
 
     @property
     def step(self) -> int:
         return self.values["step"]
 
 
-def _encode(state: "RunState") -> tuple[bytes, dict[str, Any]]:
-    from safetensors.numpy import save
-
-    arrays, values = state.flatten()
-    return save(arrays), values
-
-
-def _decode(data: bytes, values: dict[str, Any]) -> "RunState":
-    from safetensors.numpy import load
-
-    from models.state import RunState
-
-    return RunState.unflatten(load(data), json.loads(json.dumps(values)))
-
-
 class Checkpoints:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._markers: dict[str, list[Checkpoint]] = {}
-
-    def save(
-        self,
-        states: dict[str, "RunState"],
-        folder: str = "checkpoints",
-        cpu_seconds: Mapping[str, float | None] | None = None,
-    ) -> str:
-        name, runs = stamp(), {}
-        try:
-            for run_id, state in states.items():
-                data, values = _encode(state)
-                self._files.write(f"{folder}/states/{name}/{run_id}.safetensors", data)
-                runs[run_id] = {"values": values, "crc": zlib.crc32(data)}
-                if cpu_seconds:
-                    runs[run_id]["cpu_seconds"] = cpu_seconds[run_id]
-            self._files.seal(f"{folder}/markers/{name}", "json", json.dumps(runs).encode())
-        except StoreError:
-            self._files.delete(f"{folder}/states/{name}", folder=True)
-            raise
-        return name
 
     def _read(self, folder: str, tries: int = 3) -> list[Checkpoint]:
         markers = {}
@@ -103,36 +74,54 @@ class Checkpoints:
         return {c.run_id: c for c in checkpoints if f"{c.name}-{c.run_id}" not in damaged}
 
     def load(self, checkpoint: Checkpoint, folder: str = "checkpoints") -> "RunState | None":
-        """None if its file is gone or damaged."""
-        try:
-            data = self._files.read(f"{folder}/states/{checkpoint.name}/{checkpoint.run_id}.safetensors")
-        except FileNotFoundError:
-            return None
-        return _decode(data, checkpoint.values) if zlib.crc32(data) == checkpoint.crc else None
+        """None if one of its files is gone or damaged."""
+        from safetensors.numpy import load
+
+        from models.state import RunState
+
+        files: dict[str, tuple[str, int | None]] = {
+            f"{group}/": part for group, part in checkpoint.parts.items()
+        }
+        if checkpoint.crc is not None:
+            files = {"": (f"{checkpoint.name}/{checkpoint.run_id}.safetensors", checkpoint.crc)}
+        arrays = {}
+        for prefix, (path, crc) in files.items():
+            try:
+                data = self._files.read(f"{folder}/states/{path}")
+            except FileNotFoundError:
+                return None
+            if zlib.crc32(data) != crc:
+                return None
+            arrays |= {prefix + name: array for name, array in load(data).items()}
+        return RunState.unflatten(arrays, deepcopy(checkpoint.values))
 
     def discard(self, checkpoint: Checkpoint) -> None:
         """Set a damaged checkpoint aside, so that it does not outrank the run's next ones, which are less far."""
         self._files.write(f"checkpoints/damaged/{checkpoint.name}-{checkpoint.run_id}", b"")
 
-    def delete(self, name: str) -> None:
-        for file in self._files.sealed("checkpoints/markers"):
-            if file.parts[0] == name:
-                self._files.delete(file.path)
-        self._files.delete(f"checkpoints/states/{name}", folder=True)
-
     def tidy(self, complete: set[str]) -> None:
         """Delete the checkpoints that no run needs, and those that were never committed."""
         committed = self._read("checkpoints")
         needed = {c.name for c in self._newest(committed).values() if c.run_id not in complete}
-        names = {checkpoint.name for checkpoint in committed}
+        spent = {checkpoint.name for checkpoint in committed} - needed
         left = {
             n for n in self._files.names("checkpoints/states") if is_stamp(n) and age(n) > _ABANDONED_SECONDS
         }
-        for name in (names | left) - needed:
-            self.delete(name)
+        left = left.union(*(c.folders for c in committed if c.name in spent))
+        for file in self._files.sealed("checkpoints/markers"):
+            if file.parts[0] in spent | (left - needed):
+                self._files.delete(file.path)
+        for name in left.difference(*(c.folders for c in committed if c.name in needed)):
+            self._files.delete(f"checkpoints/states/{name}", folder=True)
 
     def keep_last(self, lineage: str, run_id: str, state: "RunState") -> None:
-        self.save({run_id: state}, f"lineages/{lineage[:2]}/{lineage}")
+        from safetensors.numpy import save
+
+        folder, name, (arrays, values) = f"lineages/{lineage[:2]}/{lineage}", stamp(), state.flatten()
+        data = save(arrays)
+        self._files.write(f"{folder}/states/{name}/{run_id}.safetensors", data)
+        marker = {run_id: {"values": values, "crc": zlib.crc32(data)}}
+        self._files.seal(f"{folder}/markers/{name}", "json", json.dumps(marker).encode())
 
     def continuation(self, lineage: str, max_steps: int) -> "RunState | None":
         """The last state of the longest finished run of this lineage that is shorter than `max_steps`."""

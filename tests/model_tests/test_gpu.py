@@ -1,23 +1,26 @@
 """The GPU path: as far as it goes without a GPU, and against the CPU where there is one."""
 
-import contextlib
 import gc
 import weakref
-from types import SimpleNamespace
+from itertools import count
 
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves
 
+from benchmarks.stand_ins import RecordedGraph, recorded_graphs
 from models.config import Protocol
 from models.decoding import log_probabilities, predict
+from models.devices import free_bytes, lasts
 from models.examples import Buckets
-from models.graphs import GraphedStep
+from models.optimizers import Optimizer
+from models.selfcheck import Verdict, compare
 from models.stack import Stack
 from models.stepper import Stepper
 
+from .conftest import needs_engine
 from .helpers import (
     ARCHITECTURES,
     CPU,
@@ -54,11 +57,11 @@ class OnDevice(TorchDispatchMode):
         return result
 
 
-def operators(architecture, count, optimizer):
+def operators(architecture, size, optimizer):
     meta = torch.device("meta")
-    runs = [fixed_length(9, seed=i, clip_norm=None if optimizer == "sgd" else 1) for i in range(count)]
+    runs = [fixed_length(9, seed=i, clip_norm=None if optimizer == "sgd" else 1) for i in range(size)]
     train = Buckets(examples(9, lengths=[3]), architecture, meta)
-    stepper = Stepper(Stack(architecture, [8] * count, meta), Protocol(optimizer), runs, train)
+    stepper = Stepper(Stack(architecture, [8] * size, meta), Protocol(optimizer), runs, train)
     (arguments,) = zip(*stepper.draw(0, 1), strict=True)
     with OnDevice() as mode:
         stepper.step(*arguments)
@@ -84,87 +87,141 @@ def test_the_check_catches_faults(fault):
 
 
 @pytest.fixture
-def cuda(monkeypatch):
-    """Stands in for CUDA's streams and graphs. `error`, if set, is raised inside a capture."""
-    fake = SimpleNamespace(capturing=None, error=None, replays=0)
-
-    class Graph:
-        def replay(self):
-            fake.replays += 1
-            self.recorded()
-
-    @contextlib.contextmanager
-    def capture(graph, **_):
-        fake.capturing = graph
-        try:
-            yield
-        finally:
-            fake.capturing = None
-
-    def step(stepper, *arguments, real=Stepper.step):
-        if not fake.capturing:
-            return real(stepper, *arguments)
-        if fake.error:  # part way through the backward pass
-            stepper.stack.network.decoder.out.record(torch.ones(1, 1, 16), torch.ones(1, 1, 12))
-            raise fake.error
-        fake.capturing.recorded = lambda: real(stepper, *arguments)  # the very tensors, as a graph has it
-
-    def stream(_):
-        return SimpleNamespace(wait_stream=lambda _: None)
-
-    parts = {"Stream": stream, "current_stream": stream, "stream": contextlib.nullcontext}
-    for name, part in {**parts, "CUDAGraph": Graph, "graph": capture, "graph_pool_handle": tuple}.items():
-        monkeypatch.setattr(torch.cuda, name, part)
-    monkeypatch.setattr(Stepper, "step", step)
-    return fake
+def recorded(without_engine):
+    with recorded_graphs():
+        yield
 
 
-def stepped(graphs):
-    stepper = Stepper(drawn(GRU, [8]), Protocol(), [fixed_length(20)], Buckets(examples(60), GRU, CPU))
-    stepper.graphed = GraphedStep(CPU) if graphs else None
-    stepper.run(0, 20)
+def stepped(graphs, architecture=GRU, optimizer="sgd"):
+    run = fixed_length(12, warmup_steps=12, clip_norm=None if optimizer == "sgd" else 1)
+    train = Buckets(examples(60), architecture, CPU)
+    stepper = Stepper(drawn(architecture, [8]), Protocol(optimizer), [run], train, graphs)
+    stepper.run(0, 12)
     return stepper
 
 
-def assert_as_eager(stepper):
-    eager = stepped(graphs=False)
+def assert_as_eager(stepper, *model):
+    eager = stepped(False, *model)
     assert torch.equal(stepper.totals_2R, eager.totals_2R)
     assert_close(stepper.stack.parameters.export(0), eager.stack.parameters.export(0), 0)
 
 
-@pytest.mark.usefixtures("without_engine")
-def test_each_length_is_warmed_up_captured_and_replayed_on_new_inputs(cuda):
-    stepper = stepped(graphs=True)
-    assert sorted(stepper.graphed.graphs) == [4, 5, 6] and cuda.replays == 17
-    assert_as_eager(stepper)
+@every(ARCHITECTURES)
+def test_each_length_is_warmed_up_captured_and_replayed_on_new_inputs(recorded, architecture):
+    optimizer = "adamw" if architecture.decoder in ("transformer", "lstm") else "sgd"
+    stepper = stepped(True, architecture, optimizer)
+    graphs = stepper.graphed.graphs
+    assert sorted(graphs) == [4, 5, 6] and sum(graph.replays for graph in graphs.values()) == 9
+    assert_as_eager(stepper, architecture, optimizer)
 
 
-@pytest.mark.usefixtures("without_engine")
-def test_a_failed_capture_says_so_once_and_training_goes_on_eagerly(cuda):
-    cuda.error = RuntimeError("not permitted when capturing\nmore")
+def before_each_update(monkeypatch, change):
+    """`change` is given the losses, and gives those to use."""
+    real = Optimizer.step
+    monkeypatch.setattr(Optimizer, "step", lambda self, loss, schedule: real(self, change(loss), schedule))
+
+
+def capturing():
+    return isinstance(_get_current_dispatch_mode(), RecordedGraph)
+
+
+def fail_in_capture(monkeypatch, error, after=0):
+    captures = count()
+
+    def fail(gradient):
+        raise error
+
+    def spoil(loss):
+        if capturing() and next(captures) >= after:
+            loss.register_hook(fail)
+        return loss
+
+    before_each_update(monkeypatch, spoil)
+
+
+def test_a_failed_capture_says_so_once_drops_every_graph_and_goes_on_eagerly(recorded, monkeypatch):
+    fail_in_capture(monkeypatch, RuntimeError("not permitted when capturing\nmore"), after=1)
     with pytest.warns(UserWarning, match="runs eagerly: not permitted") as warned:
         stepper = stepped(graphs=True)
     assert len(warned) == 1 and stepper.graphed.failure == "not permitted when capturing"
+    assert not stepper.graphed.graphs
     assert_as_eager(stepper)
 
 
-@pytest.mark.usefixtures("without_engine")
-def test_running_out_of_memory_in_a_capture_reaches_the_caller(cuda):
-    cuda.error = torch.OutOfMemoryError()
+def test_running_out_of_memory_in_a_capture_reaches_the_caller(recorded, monkeypatch):
+    fail_in_capture(monkeypatch, torch.OutOfMemoryError())
     with pytest.raises(torch.OutOfMemoryError):
         stepped(graphs=True)
 
 
-def test_a_dropped_stepper_frees_its_weights_at_once(cuda):
+def test_a_dropped_stepper_frees_its_weights_at_once(recorded):
     gc.disable()
     try:
         stepper = stepped(graphs=True)
-        stepper.graphed.graphs.clear()  # unlike real graphs, the stand-ins refer to it
         weights = weakref.ref(stepper.stack.parameters.all[1].data)
         del stepper
         assert weights() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_the_self_check_passes_a_sound_step(recorded, optimizer):
+    assert compare(GRU, Protocol(optimizer), CPU, clipped=True) == Verdict(0.0, 0.0)
+
+
+def test_the_self_check_catches_a_value_that_a_graph_bakes_in(recorded, monkeypatch):
+    def step(self, loss, schedule, real=Optimizer.step):
+        real(self, loss, torch.from_numpy(np.from_dlpack(schedule).copy()))
+
+    monkeypatch.setattr(Optimizer, "step", step)
+    verdict = compare(GRU, Protocol(), CPU)
+    assert verdict.sound and "graphs disagree" in verdict.graph_fault
+
+
+def test_the_self_check_reports_a_step_that_cannot_be_captured(recorded, monkeypatch):
+    before_each_update(monkeypatch, lambda loss: loss + 0 * loss.sum().item())
+    verdict = compare(GRU, Protocol(), CPU)
+    assert verdict.sound and "not permitted when stream is capturing" in verdict.graph_fault
+
+
+@needs_engine
+@pytest.mark.parametrize("factor", [1.02, 0, float("nan")])
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_the_self_check_catches_one_tensor_that_is_updated_wrongly(monkeypatch, optimizer, factor):
+    def take(self, drawn, real=Stepper.take):
+        bias = self.stack.parameters.all[-1].data
+        before = bias.clone()
+        real(self, drawn)
+        if self.stack.engine:
+            bias.copy_(before + factor * (bias - before))
+
+    assert compare(GRU, Protocol(optimizer), CPU).sound
+    monkeypatch.setattr(Stepper, "take", take)
+    assert not compare(GRU, Protocol(optimizer), CPU).sound
+
+
+@pytest.mark.parametrize(
+    ("message", "lasting"),
+    [
+        ("CUDA error: an illegal memory access was encountered", True),
+        ("CUDA error: uncorrectable ECC error encountered", True),
+        ("CUDA error: CUBLAS_STATUS_EXECUTION_FAILED when calling `cublasSgemm`", True),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", False),
+        ("CUDA out of memory. Tried to allocate 2.00 GiB", False),
+        ("mat1 and mat2 shapes cannot be multiplied", False),
+    ],
+)
+def test_errors_that_spoil_a_process_are_told_from_others(message, lasting):
+    assert lasts(RuntimeError(message)) == lasting
+
+
+def test_free_memory_is_what_the_gpu_and_the_processs_share_both_leave(monkeypatch):
+    answers = {"empty_cache": None, "mem_get_info": (60, 100), "memory_reserved": 20}
+    for share, free in ((1.0, 60), (0.5, 30), (0.1, 0)):
+        for name, answer in (answers | {"get_per_process_memory_fraction": share}).items():
+            monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+        assert free_bytes(torch.device("cuda")) == free
 
 
 @pytest.mark.gpu
@@ -188,6 +245,10 @@ class TestOnCuda:
                 assert_close(ours.weights, theirs.weights, 1e-4)
             else:
                 assert_close_after_adam(ours, theirs.weights, theirs.square, 5e-4)
+
+    def test_the_self_check_passes(self, architecture):
+        verdict = compare(architecture, Protocol(), torch.device("cuda"))
+        assert verdict.sound and verdict.graphed is not None and not verdict.graph_fault
 
     def test_decoding_agrees_with_the_cpu(self, architecture):
         gpu, cpu = (

@@ -10,6 +10,7 @@ import hiersweep
 from models import backends
 from models.state import RunState
 from orchestrator.execution.accounting import CpuAccount
+from orchestrator.store.series import CheckpointSeries
 from orchestrator.store.store import Store
 
 from .helpers import IN_PROCESS, PLAIN, ROOT, command, json_command, sweep_file, tiny
@@ -52,10 +53,9 @@ def test_a_table_without_run_ids_cannot_skip_runs(tmp_path):
 def test_cpu_seconds_are_shared_by_arithmetic_and_survive_a_checkpoint(tmp_path, monkeypatch):
     runs = hiersweep.plan(tiny(grid={"hidden_size": [16, 64, 128, 256]})).runs
     states = [RunState(), RunState(), RunState(step=5), RunState()]
-    checkpoints = Store(tmp_path).checkpoints
-    checkpoints.save({runs[2].id: states[2]}, cpu_seconds={runs[2].id: 7.0})
-    checkpoints.save({runs[3].id: states[3]})
-    account = CpuAccount(runs, checkpoints.latest(), padded=False)
+    store, seconds = Store(tmp_path), {runs[2].id: 7.0, runs[3].id: None}
+    CheckpointSeries(store.files).save({runs[i].id: states[i] for i in (2, 3)}, seconds)
+    account = CpuAccount(runs, store.checkpoints.latest(), padded=False)
     monkeypatch.setattr("time.thread_time", iter([1.0, 11.0]).__next__)
     with account.charging(states):
         pass

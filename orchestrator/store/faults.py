@@ -1,0 +1,59 @@
+"""What has gone wrong with GPUs during one command, as its workers tell each other and their driver."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+
+from orchestrator.store.files import Files, stamp
+
+Gpu = tuple[str, str]
+"""A node, and a GPU's entry in CUDA_VISIBLE_DEVICES there."""
+_STRIKES = 2
+
+
+@dataclass(frozen=True)
+class Fault:
+    host: str
+    node: str
+    gpu: str
+    runs: list[str]
+    error: str
+    trace: str = ""
+    wrong: bool = False
+    """The GPU's numbers disagree with the CPU's. Otherwise it met an error that lasts."""
+
+    @property
+    def strikes(self) -> int:
+        """A failed assertion, such as of an index, is the model's fault and would fail on any GPU."""
+        return _STRIKES if self.wrong else 0 if "device-side assert" in self.error else 1
+
+    def __str__(self) -> str:
+        place = f"GPU {self.gpu} of {self.host}"
+        if self.wrong:
+            return f"{place} computes wrong numbers, so nothing that it would train is stored: {self.error}"
+        return f"{place} failed, and its cohort goes on from its checkpoint in a new process: {self.error}"
+
+
+def retired(faults: Iterable[Fault]) -> set[Gpu]:
+    """The GPUs that get no more of this command's work."""
+    strikes: Counter[Gpu] = Counter()
+    for fault in faults:
+        strikes[fault.node, fault.gpu] += fault.strikes
+    return {gpu for gpu, count in strikes.items() if count >= _STRIKES}
+
+
+class Faults:
+    def __init__(self, files: Files, session: str) -> None:
+        self._files, self._folder = files, f"signals/{session}.faults"
+
+    def add(self, fault: Fault) -> None:
+        self._files.seal(f"{self._folder}/{stamp()}", "json", json.dumps(asdict(fault)).encode())
+
+    def all(self) -> list[Fault]:
+        """Oldest first."""
+        whole = [file.path for file in self._files.sealed(self._folder) if file.whole]
+        return [Fault(**json.loads(data)) for data in self._files.each(self._files.read, whole)]
+
+    def clear(self) -> None:
+        self._files.delete(self._folder, folder=True)
