@@ -1,7 +1,7 @@
 """What a machine without a GPU can offer in place of CUDA's graphs and its count of memory."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 from typing import Any
@@ -87,6 +87,27 @@ def recorded_graphs() -> Iterator[None]:
         yield
 
 
+_LAYOUTS: dict[Hashable, tuple[torch.Size, tuple[int, ...], torch.dtype]] = {}
+
+
+def _remembered(operator: Any, args: Any, kwargs: Any) -> Any:
+    """The operator's result. On the meta device torch works out its layout in Python, slowly, so that is kept."""
+    leaves = tree_leaves((args, kwargs))
+    if operator.is_view or operator._schema.is_mutable or not any(t.is_meta for t in _tensors(args)):
+        return operator(*args, **kwargs)
+    key = (
+        operator,
+        *((x.shape, x.stride(), x.dtype) if isinstance(x, Tensor) else (type(x), x) for x in leaves),
+    )
+    if key in _LAYOUTS:
+        shape, strides, kind = _LAYOUTS[key]
+        return torch.empty_strided(shape, strides, dtype=kind, device="meta")
+    result = operator(*args, **kwargs)
+    if isinstance(result, Tensor) and operator is not aten._unsafe_view.default:
+        _LAYOUTS[key] = result.shape, result.stride(), result.dtype
+    return result
+
+
 class CountedMemory(TorchDispatchMode):
     """Counts the bytes of the live tensors that operators have made on one device, and fails past a limit.
 
@@ -108,7 +129,7 @@ class CountedMemory(TorchDispatchMode):
         kwargs = kwargs or {}
         if operator is aten._to_copy.default and args[0].is_meta and str(kwargs.get("device")) == "cpu":
             return torch.zeros(args[0].shape, dtype=args[0].dtype)
-        result = operator(*args, **kwargs)
+        result = _remembered(operator, args, kwargs)
         for tensor in _tensors((args, result)):
             storage = tensor.untyped_storage()
             if tensor.device == self.device and id(storage) not in self._known:

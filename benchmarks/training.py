@@ -26,6 +26,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # numpy reads this as it is imported
 
 import torch
 
+from benchmarks.memory import examples
 from benchmarks.plain import PlainRun
 from grammar import DataConfig, build_dataset
 from models.config import Architecture, Protocol, RunConfig
@@ -157,10 +158,7 @@ def main() -> None:
     torch.set_num_threads(1)
 
     dataset = build_dataset(DataConfig(train_size=options.train_size))
-    train, dev = (
-        Examples(split.source, split.target, split.source_tree, split.target_tree)
-        for split in (dataset.splits["train"], dataset.splits["dev"])
-    )
+    train, dev = (examples(dataset.splits[name]) for name in ("train", "dev"))
     hardware = platform.machine() if options.device == "cpu" else torch.cuda.get_device_name(options.device)
     gflops, rows = matrix_rate(options.device) / 1e9, []
     report = print if not options.json else lambda *_: None

@@ -1,6 +1,7 @@
 """The example cell, the benchmark, and what the packages import."""
 
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -102,3 +103,32 @@ def test_the_benchmark_reports_json():
     assert (row["model"], row["runs"]) == ("gru-location-64", 2)
     assert row["ratio"] == pytest.approx(row["baseline_ms"] / row["stacked_ms"])
     assert row["peak_mb"] > 0 and row["matrix_share"] > 0
+
+
+def test_the_gpu_check_runs_with_only_torch_numpy_and_pytest(tmp_path):
+    absent = "orchestrator hiersweep ray mlflow optuna polars pyarrow pydantic ruamel safetensors typer rich psutil "
+    absent += "threadpoolctl scipy pandas altair statsmodels hypothesis playwright xdist"
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import sys; sys.modules.update(dict.fromkeys({absent.split()}))"
+    )
+    alone = os.environ | {"PYTHONPATH": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    assert subprocess.run([sys.executable, "-c", "import polars"], env=alone, capture_output=True).returncode
+    flags = "--device", "cpu", "--tiny", "--seconds", "3000", "--out", tmp_path / "out"
+    done = subprocess.run(
+        [sys.executable, ROOT / "benchmarks/gpu_check.py", *flags], env=alone, capture_output=True
+    )
+    assert done.returncode == 0, (done.stdout, [log.read_text() for log in tmp_path.glob("out/*.log")])
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert len(summary) == 7 and all(
+        stage["status"] == "passed" and stage["rows"] for stage in summary.values()
+    )
+    assert "skipped" in summary["tests"]["rows"][0]["summary"]
+    (memory,) = summary["memory"]["rows"]
+    assert 0 < memory["least_mb"] <= memory["estimate_mb"]
+
+
+def test_a_stage_of_the_gpu_check_that_runs_out_of_time_is_ended_and_reported(tmp_path):
+    flags = "--device", "cpu", "--only", "steps", "--seconds", "0.01", "--out", tmp_path
+    done = subprocess.run([sys.executable, ROOT / "benchmarks/gpu_check.py", *flags], capture_output=True)
+    assert done.returncode == 1
+    assert json.loads((tmp_path / "summary.json").read_text())["steps"]["status"] == "out of time"

@@ -1,0 +1,58 @@
+"""Puts a cohort through all that takes memory, so that its peak can be set beside the estimate."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from grammar import Split
+from models.config import Architecture, Protocol, RunConfig
+from models.costs import FEWEST_SENTENCES
+from models.decoding import exact_matches, log_probabilities, predict
+from models.examples import Buckets, Examples
+from models.stack import Stack
+from models.stepper import Stepper
+
+
+def examples(split: Split) -> Examples:
+    return Examples(split.source, split.target, split.source_tree, split.target_tree)
+
+
+def _longest(data: Buckets) -> Buckets:
+    """Keeps all the data on the device, and has evaluation take only one small batch of its longest sentences."""
+    length = max(data.rows)
+    data.rows = {length: data.rows[length][:FEWEST_SENTENCES]}
+    return data
+
+
+def take_steps(stepper: Stepper, lengths: list[int]) -> None:
+    """One step at each of these lengths, on its first sentence, with a thousand steps' choices on the device."""
+    _, choices, schedule = stepper.draw(0, 1000)
+    stepper.take((lengths, choices[: len(lengths)].clamp(0, 0), schedule[: len(lengths)]))
+
+
+def live_through(
+    architecture: Architecture,
+    protocol: Protocol,
+    runs: list[RunConfig],
+    splits: Mapping[str, Examples],
+    device: torch.device,
+    whole: bool = False,
+) -> None:
+    """Steps on the longest sentences, an evaluation, and the last scoring. The weights are zero, so no output ends.
+
+    Unless it is `whole`, evaluation takes the fewest sentences, as it does where no memory is free.
+    """
+
+    def buckets(name: str) -> Buckets:
+        data = Buckets(splits[name], architecture, device)
+        return data if whole else _longest(data)
+
+    sizes, train, dev = [run.hidden_size for run in runs], buckets("train"), buckets("dev")
+    stepper = Stepper(Stack(architecture, sizes, device, native=False), protocol, runs, train)
+    take_steps(stepper, [int(np.max(train.lengths))] * (3 if stepper.graphed else 1))
+    exact_matches(stepper.stack, dev)
+    del stepper
+    stack, gen = Stack(architecture, sizes, device, native=False), buckets("gen")
+    predict(stack, gen)
+    log_probabilities(stack, gen)
