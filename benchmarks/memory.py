@@ -49,8 +49,9 @@ def live_through(
         return data if whole else _longest(data)
 
     sizes, train, dev = [run.hidden_size for run in runs], buckets("train"), buckets("dev")
-    stepper = Stepper(Stack(architecture, sizes, device, native=False), protocol, runs, train)
-    take_steps(stepper, [int(np.max(train.lengths))] * (3 if stepper.graphed else 1))
+    graphs = device.type == "cuda"  # unlike a real graph, a recording on a CPU reuses no memory
+    stepper = Stepper(Stack(architecture, sizes, device, native=False), protocol, runs, train, graphs)
+    take_steps(stepper, [int(np.max(train.lengths))] * (3 if graphs else 1))
     exact_matches(stepper.stack, dev)
     del stepper
     stack, gen = Stack(architecture, sizes, device, native=False), buckets("gen")
