@@ -3,6 +3,7 @@
 #
 #   python cluster/prepare_aws.py --ssh-from 203.0.113.0/24 --bucket MY-BUCKET   # once; fills in FILL-IN below
 #   ray up cluster.yaml
+#   hiersweep sweep hidden_size --cluster cluster.yaml
 #
 # docs/clusters.md has the rest.
 cluster_name: hiersweep
@@ -33,18 +34,33 @@ available_node_types:
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 150, VolumeType: gp3}
+  # When AWS refuses a worker type, a sweep asks for the others by their label. A higher priority is tried first.
   gpu:
     resources: {CPU: 48, GPU: 4}  # the planner reads these while no worker is up
+    labels: {hiersweep/type: a10g}
+    priority: 3
     min_workers: 0
     max_workers: 8
-    node_config:
+    node_config: &worker
       InstanceType: g5.12xlarge
       ImageId: *image
       SecurityGroupIds: *groups
       IamInstanceProfile: {Name: hiersweep-worker}
       MetadataOptions: *metadata
       BlockDeviceMappings: *disk
-      InstanceMarketOptions: {MarketType: spot}
+      InstanceMarketOptions: {MarketType: spot}  # delete this line for on-demand workers, of every type
+  gpu_l4:
+    resources: {CPU: 48, GPU: 4}
+    labels: {hiersweep/type: l4}
+    priority: 2
+    max_workers: 8
+    node_config: {<<: *worker, InstanceType: g6.12xlarge}
+  gpu_t4:
+    resources: {CPU: 48, GPU: 4}
+    labels: {hiersweep/type: t4}
+    priority: 1
+    max_workers: 8
+    node_config: {<<: *worker, InstanceType: g4dn.12xlarge}
 
 file_mounts:
   ~/hiersweep: .

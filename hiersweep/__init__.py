@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from orchestrator.errors import InputError, StoreError
+from orchestrator.errors import ClusterError, InputError, StoreError
 from orchestrator.execution.options import Options
 from orchestrator.spec.documents import Node
 from orchestrator.spec.extensions import activate
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from orchestrator.loading import Loader
 
 __all__ = [
+    "ClusterError",
     "InputError",
     "Options",
     "StoreError",

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from orchestrator.console import say
-from orchestrator.errors import InputError, StoreError
+from orchestrator.errors import ClusterError, InputError, StoreError
 
 if TYPE_CHECKING:
     from grammar import DataConfig
+    from orchestrator.remote.parcel import Parcel
     from orchestrator.spec.plans import Plan
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -57,8 +58,15 @@ NoMlflow = Annotated[
 CheckpointSeconds = Annotated[
     float, typer.Option("--checkpoint-seconds", help="The longest time between checkpoints.")
 ]
+Cluster = Annotated[
+    Path | None,
+    typer.Option("--cluster", metavar="FILE", help="Do this on the cluster that `ray up FILE` started."),
+]
+Stop = Annotated[bool, typer.Option("--stop", help="With --cluster: stop its job there, with a checkpoint.")]
 
 DEFAULT_STORE = "runs"
+NO_CONTEXT: Any = None
+"""The default of a command's `context`, which typer fills in."""
 
 
 def plan_from_flags(
@@ -72,6 +80,31 @@ def plan_from_flags(
         loaded,
         select(parse_flags(overrides or [], "--set"), parse_flags(where or [], "--where"), seeds, quick),
     )
+
+
+def parcel_from_flags(
+    sweep: str, overrides: list[str] | None, where: list[str] | None, seeds: int | None, quick: bool
+) -> tuple["Plan", "Parcel"]:
+    """The plan, and the files that a cluster needs to make the same one."""
+    from grammar import named_files
+    from orchestrator.remote.parcel import Parcel
+    from orchestrator.spec.documents import find
+    from orchestrator.spec.paths import recording
+
+    with recording() as located:
+        plan = plan_from_flags(sweep, overrides, where, seeds, quick)
+    own = {run.data for run in plan.runs if run.settings.get("data_files")}
+    return plan, Parcel.collect(
+        find(sweep, "sweep"), located, [path for data in own for path in named_files(data)]
+    )
+
+
+def stop_on_cluster(cluster: Path | None, command: str, context: typer.Context, as_json: bool) -> NoReturn:
+    from orchestrator.remote.client import Remote
+
+    if not cluster:
+        raise InputError(f"--stop goes with --cluster FILE. A {command} on this machine stops with Ctrl-C.")
+    Remote(cluster, command, context).stop(as_json)
 
 
 def data_config(overrides: list[str] | None, extensions: list[Path] | None, **defaults: Any) -> "DataConfig":
@@ -120,9 +153,9 @@ def run_app(app: typer.Typer) -> NoReturn:
     try:
         _check_shadowing()
         app()
-    except (InputError, StoreError) as error:
+    except (ClusterError, InputError, StoreError) as error:
         say(f"Error: {error}")
-        sys.exit(FAILED if isinstance(error, StoreError) else BAD_INPUT)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
     except ValueError as error:
         from grammar import DataError
 

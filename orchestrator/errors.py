@@ -15,5 +15,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
 
 
+class ClusterError(RuntimeError):
+    """A cluster gets no nodes, or contact with it is lost. The message has the remedy. Commands exit with status 1."""
+
+
 class StoreError(RuntimeError):
     """The store cannot be read or written. The message has the remedy. Commands exit with status 1."""

@@ -11,6 +11,7 @@ from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.analysis.results import Results
+    from orchestrator.spec.plans import Plan
 
 
 def report(
@@ -37,10 +38,14 @@ def report(
     no_mlflow: flags.NoMlflow = False,
     store: flags.StoreFlag = flags.DEFAULT_STORE,
     as_json: flags.Json = False,
+    cluster: flags.Cluster = None,
+    context: typer.Context = flags.NO_CONTEXT,
 ) -> None:
     """Write a sweep's tables, statistics, figures and page."""
     if bool(name) == bool(table):
         raise InputError("Name a sweep, or give --table FILE --by COLUMN,COLUMN; one of the two.")
+    if table and cluster:
+        raise InputError("--table is read on this machine, and needs no cluster. Drop --cluster.")
     if table:
         from orchestrator.analysis.table import read_table
 
@@ -58,6 +63,13 @@ def report(
     if by:
         raise InputError("--by goes with --table. A sweep's conditions come from its file.")
     assert name
+    if cluster:
+        from orchestrator.analysis.report import clear_report
+        from orchestrator.remote.client import Remote
+
+        remote = Remote(cluster, "report", context)
+        plan, parcel = flags.parcel_from_flags(name, overrides, where, seeds, quick)
+        remote.run(parcel, out=out or _default_out(plan), clear=clear_report)
     plan = flags.plan_from_flags(name, overrides, where, seeds, quick)
     from orchestrator.analysis.summary import console_summary
     from orchestrator.loading import Loader
@@ -66,13 +78,17 @@ def report(
 
     opened = Store(store).require()
     results = Loader(opened, plan, rescore).results()
-    out = out or Path("reports") / (f"{plan.name}-quick" if quick else plan.name)
+    out = out or _default_out(plan)
     _write(results, out, not no_figures, as_json)
     if not no_mlflow:
         mirror = BackgroundMirror(opened)
         mirror.attach(plan, console_summary(results)[0], out)
         mirror.follow(plan)
         mirror.close()
+
+
+def _default_out(plan: "Plan") -> Path:
+    return Path("reports") / (f"{plan.name}-quick" if plan.quick else plan.name)
 
 
 def _write(results: "Results", out: Path, figures: bool, as_json: bool) -> None:

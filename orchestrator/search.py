@@ -41,15 +41,21 @@ def search(
     no_mlflow: flags.NoMlflow = False,
     checkpoint_seconds: flags.CheckpointSeconds = 45.0,
     as_json: flags.Json = False,
+    cluster: flags.Cluster = None,
+    stop: flags.Stop = False,
+    context: typer.Context = flags.NO_CONTEXT,
 ) -> None:
     """Search for settings that generalize hierarchically, and confirm the best on fresh seeds."""
     if show_list:
         return _list(as_json)
+    if stop:
+        flags.stop_on_cluster(cluster, "search", context, as_json)
     if not name:
         raise InputError("Name a search, or a search file. `hiersweep search --list` shows the bundled ones.")
     from orchestrator.execution.options import Options
     from orchestrator.searching.definition import adjust, read_search
     from orchestrator.searching.points import Planner
+    from orchestrator.spec.paths import recording
     from orchestrator.spec.plans import parse_flags
 
     options = Options(
@@ -63,12 +69,22 @@ def search(
         checkpoint_seconds=checkpoint_seconds,
         mlflow=not no_mlflow,
     )
-    planner = Planner(adjust(read_search(name), parse_flags(overrides or [], "--set"), budget, quick))
+    with recording() as located:
+        planner = Planner(adjust(read_search(name), parse_flags(overrides or [], "--set"), budget, quick))
     planner.check()
+    out = out or Path("reports") / f"search-{planner.search.name}{'-quick' * quick}"
+    if cluster:
+        from orchestrator.remote.client import Remote
+        from orchestrator.remote.parcel import Parcel
+        from orchestrator.searching.definition import FOLDER
+        from orchestrator.searching.report import clear_report
+        from orchestrator.spec.documents import find
+
+        parcel = Parcel.collect(find(name, "search", FOLDER), located, planner.data_files())
+        Remote(cluster, "search", context).run(parcel, job=True, out=out, clear=clear_report)
     from orchestrator.store.store import Store
 
     opened = Store(store)
-    out = out or Path("reports") / f"search-{planner.search.name}{'-quick' * quick}"
     with flags.writing(out):  # now, and not after days of training
         out.mkdir(parents=True, exist_ok=True)
     _run(planner, opened, options, out, not no_figures, as_json)

@@ -22,10 +22,17 @@ def status(
     tracebacks: Annotated[bool, typer.Option("--tracebacks", help="Show each failure in full.")] = False,
     store: flags.StoreFlag = flags.DEFAULT_STORE,
     as_json: flags.Json = False,
+    cluster: flags.Cluster = None,
+    context: typer.Context = flags.NO_CONTEXT,
 ) -> None:
     """Count the finished, running, failed and missing runs of a sweep, or of the whole store."""
     from orchestrator.store.store import Store
 
+    if cluster:
+        from orchestrator.remote.client import Remote
+
+        remote = Remote(cluster, "status", context)
+        remote.run(flags.parcel_from_flags(name, overrides, where, seeds, quick)[1] if name else None)
     plan = flags.plan_from_flags(name, overrides, where, seeds, quick) if name else None
     opened = Store(store) if plan else Store(store).require()
     found = _survey(opened, {plan.title: {run.id for run in plan.runs}} if plan else opened.sweeps())
@@ -62,6 +69,7 @@ def _survey(store: "Store", sweeps: dict[str, set[str]]) -> dict[str, Any]:
         return {"planned": len(own)} | {state: own.count(state) for state in STATES}
 
     failures = store.results.records(run for run in ids if states[run] == "failed").values()
+    saved = store.checkpoints.latest() if "missing" in states.values() else {}
     return tally(ids) | {
         "sweeps": {title: tally(runs) for title, runs in sweeps.items()},
         "running_runs": [
@@ -69,7 +77,7 @@ def _survey(store: "Store", sweeps: dict[str, set[str]]) -> dict[str, Any]:
             for run in states
             if states[run] == "running"
         ],
-        "checkpointed": sum(states.get(run) == "missing" for run in store.checkpoints.latest()),
+        "checkpointed": sum(states.get(run) == "missing" for run in saved),
         "failures": [{key: record[key] for key in ("run_id", "error", "traceback")} for record in failures],
         "cut_off": [store.files.show(entry.path) for entry in index.values() if entry.status == "cut off"],
     }

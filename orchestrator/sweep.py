@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,7 +11,9 @@ from orchestrator.console import count, result, say
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
+    from orchestrator.execution.nodes import Nodes
     from orchestrator.execution.options import Options
+    from orchestrator.remote.client import Remote
     from orchestrator.spec.plans import Plan
     from orchestrator.store.store import Store
 
@@ -41,12 +43,19 @@ def sweep(
         Path | None,
         typer.Option("--skip", metavar="TABLE", help="Leave out the runs that this table of runs holds."),
     ] = None,
+    cluster: flags.Cluster = None,
+    stop: flags.Stop = False,
+    context: typer.Context = flags.NO_CONTEXT,
 ) -> None:
     """Train the runs of a sweep that the store lacks, and print its summary."""
     from orchestrator.execution.options import Options
 
     if show_list:
         return _list(as_json)
+    if stop and dry_run:
+        raise InputError("--stop ends a job, and --dry-run changes nothing. Drop one of the two.")
+    if stop:
+        flags.stop_on_cluster(cluster, "sweep", context, as_json)
     if not name:
         raise InputError("Name a sweep, or a sweep file. `hiersweep sweep --list` shows the bundled ones.")
     options = Options(
@@ -60,11 +69,22 @@ def sweep(
         checkpoint_seconds,
         not no_mlflow,
     )
-    plan = flags.plan_from_flags(name, overrides, where, seeds, quick)
+    remote = None
+    if cluster:
+        from orchestrator.remote.client import Remote
+
+        remote = Remote(cluster, "sweep", context)
+        plan, parcel = flags.parcel_from_flags(name, overrides, where, seeds, quick)
+        if not dry_run:
+            remote.run(parcel.with_flag("--skip", skip) if skip else parcel, job=True)
+    else:
+        plan = flags.plan_from_flags(name, overrides, where, seeds, quick)
     from orchestrator.store.store import Store
 
     if skip and not (plan := _without_recorded(plan, skip)).runs:
         return result("Nothing is left to train.", {"planned": 0, "trained": 0}, as_json)
+    if remote:
+        return _dry_run_for(remote, plan, options, as_json)
     (_dry_run if dry_run else _train)(plan, Store(store), options, as_json)
 
 
@@ -95,14 +115,54 @@ def _list(as_json: bool) -> None:
 
 
 def _dry_run(plan: "Plan", store: "Store", options: "Options", as_json: bool) -> None:
-    from orchestrator.execution.estimates import estimate
+    from orchestrator.execution.launched import launch_configuration
+    from orchestrator.execution.nodes import Nodes
 
-    complete = store.results.complete(run.id for run in plan.runs)
+    config = launch_configuration() if options.cluster else {}
+    nodes = Nodes.at_rest(config)
+    _estimate(plan, store, options, as_json, nodes if any(nodes.declared) else None, config)
+
+
+def _dry_run_for(remote: "Remote", plan: "Plan", options: "Options", as_json: bool) -> None:
+    """From the file alone if it declares its nodes, so that it serves before `ray up`."""
+    from orchestrator.execution.nodes import Nodes
+    from orchestrator.store.store import Store
+
+    config = remote.cluster.declared
+    nodes = Nodes(remote.nodes()) if remote.cluster.own_machines else Nodes.at_rest(config)
+    store = Store(remote.store) if remote.store and remote.store.startswith(("s3:", "gs:", "gcs:")) else None
+    _estimate(plan, store, options, as_json, nodes, config)
+
+
+def _estimate(
+    plan: "Plan",
+    store: "Store | None",
+    options: "Options",
+    as_json: bool,
+    nodes: "Nodes | None",
+    config: dict[str, Any],
+) -> None:
+    from orchestrator.execution.estimates import estimate
+    from orchestrator.execution.sizing import cluster_estimate
+
+    complete = store.results.complete(run.id for run in plan.runs) if store else set()
     missing = [run for run in plan.runs if run.id not in complete]
-    text, figures = estimate(missing, options, store.checkpoints.latest())
-    head = f"{plan.title}: {count(len(plan.runs), 'run')}, {len(complete):,} in the store, {len(missing):,} to train"
+    saved = store.checkpoints.latest() if store else {}
+    text, figures = estimate(missing, options, saved)
+    if nodes:
+        disk = {"disk_bytes": figures["disk_bytes"]}
+        text, figures = cluster_estimate(
+            missing, nodes, options, saved, config.get("idle_timeout_minutes", 5)
+        )
+        figures |= disk
+    head = f"{plan.title}: {count(len(plan.runs), 'run')}" + (
+        f", {len(complete):,} in the store, {len(missing):,} to train"
+        if store
+        else ", all counted as missing; `status --cluster` reads the cluster's store"
+    )
     runs = [{"run_id": run.id, **run.settings} for run in plan.runs] if as_json else []
-    data = {"planned": len(plan.runs), "reused": len(complete), "estimate": figures, "runs": runs}
+    reused = len(complete) if store else None
+    data = {"planned": len(plan.runs), "reused": reused, "estimate": figures, "runs": runs}
     result(f"{head}\n{text}" if missing else head, data, as_json)
 
 

@@ -76,14 +76,14 @@ def write_report(results: Results, out: Path, figures: bool = True) -> Path:
     with altair.utils.schemapi.debug_mode(False):
         page = sweep_page(conditions, summary, found)
         write_page(page, out / "index.html")
-    _remove_earlier_figures(out / "figures")
+    clear_report(out)
     if figures:
         export_figures(page.figures, page.datasets, page.metrics[0], out / "figures")
     return out / "index.html"
 
 
-def _remove_earlier_figures(folder: Path) -> None:
+def clear_report(out: Path) -> None:
     """A figure left by an earlier report would pass for one of this report's. Other files stay."""
-    for path in folder.glob("*.*"):
+    for path in (out / "figures").glob("*.*"):
         if OUR_FIGURE.fullmatch(path.name):
             path.unlink()

@@ -1,48 +1,45 @@
 """A Ray cluster that is already running."""
 
+import os
 import socket
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
-
-from ruamel.yaml import YAML
 
 from orchestrator.console import count, say
 from orchestrator.errors import InputError
-from orchestrator.execution.backends import Round
+from orchestrator.execution.autoscaling import Autoscaling
+from orchestrator.execution.backends import Place, Round
 from orchestrator.execution.capacity import Capacity
-from orchestrator.execution.fitness import code_digest, objection
+from orchestrator.execution.fitness import code_digest, host_without_engine, objection
 from orchestrator.execution.jobs import Job
-from orchestrator.execution.nodes import HEAD, Nodes, Resources, declared_workers, room
+from orchestrator.execution.launched import head_facts
+from orchestrator.execution.nodes import HEAD, Nodes, declared_workers, room, total, worker_types
 from orchestrator.execution.options import Options
+from orchestrator.execution.sizing import worth_adding
 from orchestrator.execution.tuning import TuneBackend, import_ray
+from orchestrator.spec.runs import Run
+from orchestrator.store.checkpoints import Checkpoint
 from orchestrator.store.store import Store
 
+_REVIEW_SECONDS = 60.0
 _TOKEN = (
     "Put the cluster's token, which is in ~/.ray/auth_token on its head, in the same file here or in "
     "RAY_AUTH_TOKEN."
 )
 
 
-def _launch_configuration() -> dict[str, Any]:
-    """Runs on the head, where `ray up` leaves this file. Ray has no call that tells the node types."""
-    path = Path("~/ray_bootstrap_config.yaml").expanduser()
-    config = YAML(typ="safe").load(path) if path.exists() else None
-    wanted = ("max_workers", "head_node_type", "available_node_types")
-    return {key: value for key, value in (config or {}).items() if key in wanted}
-
-
 class RayCluster(TuneBackend):
     def __init__(self, options: Options, store: Store, session: str, stop: threading.Event) -> None:
         super().__init__(options)
         self._store, self._session, self._stop = store, session, stop
-        self._declared: list[Resources] = []
-        self._last = Capacity(1, options.device == "cuda")
-        self._starved = False
+        self._config: dict[str, Any] = {}
+        self._autoscaling: Autoscaling | None = None
+        self._hidden, self._reviewed = False, 0.0
 
-    def start(self) -> None:
+    def locate(self) -> Place:
         if self._store.files.folder and "working_dir_files" in self._store.files.folder.parts:
             raise InputError(
                 f"--store {self._store.files.location}: this is inside the job's working directory, which Ray "
@@ -50,11 +47,12 @@ class RayCluster(TuneBackend):
             )
         self._connect()
         heads = [node for node in self._live() if HEAD in node["Resources"]]
-        self._declared = declared_workers(next(iter(self._ask(heads, _launch_configuration)), {}))
-        live = self._live()
-        nodes = Nodes([node["Resources"] for node in live], self._declared)
+        facts = self._ask(heads, head_facts, self._address)
+        self._config, fixed = facts[0] if facts else (self._config, True)
+        self._hidden = hidden = not fixed and not self._config
+        nodes = self._nodes()
         capacity = nodes.capacity(self.options)
-        if not capacity.slots and not nodes.awaited:
+        if not capacity.slots and not nodes.awaited and not hidden:
             raise InputError(
                 "--device cuda: no node of the cluster has a GPU and a core, nor has any node type that it may "
                 "start. Add such a node, declare `resources` for its type, or use --device cpu."
@@ -62,20 +60,35 @@ class RayCluster(TuneBackend):
                 else "No node of the cluster has a core to train on, nor has any node type that it may start. "
                 "Add a worker, or declare `resources` for its type."
             )
-        able = [node for node in live if room(node["Resources"], self.options, capacity.gpu).slots]
+        if hidden or any(nodes.declared):
+            self._autoscaling = Autoscaling(self._session, self.options, worker_types(self._config))
+        name = self._config.get("cluster_name", f"at {self._address}")
+        most = "" if hidden or nodes.awaited else f"up to {count(capacity.slots, 'cohort')} at a time "
+        devices = "GPUs" if capacity.gpu else "cores"
+        return Place(
+            f"the cluster {name} ({count(len(nodes.live), 'node')} now), {most}on {devices}", capacity.gpu
+        )
+
+    def start(self) -> None:
+        gpu = self.capacity().gpu
+        able = [node for node in self._live() if room(node["Resources"], self.options, gpu).slots]
         self._store.leases.greet(self._session)
         facts = self._store.files.location, self._session, code_digest(), self.options.device
         if problem := next(filter(None, self._ask(able, objection, *facts)), None):
             raise InputError(problem)
-        if capacity.slots:
-            kind = "GPUs" if capacity.gpu else "cores"
+        for host in () if gpu else filter(None, self._ask(able, host_without_engine)):
             say(
-                f"Cluster: {count(len(live), 'node')} now, up to {count(capacity.slots, 'cohort')} at a time on {kind}."
+                f"Node {host} lacks the native engine, so it trains by the torch back end, which is several times "
+                "slower. Install a C compiler there, and then hiersweep again."
             )
+        if self._autoscaling:
+            self._autoscaling.start()
 
     def _connect(self) -> None:
         address = self.options.cluster or ""
-        given = f"--address {address}" if self.options.address else f"RAY_ADDRESS={address}"
+        given = f"--address {address}" if self.options.address else f"The Ray cluster at {address}"
+        if not self.options.address and os.environ.get("RAY_ADDRESS"):
+            given = f"RAY_ADDRESS={address}"
         alone = "`--address local` trains on this machine alone."
         if "://" in address:
             raise InputError(
@@ -84,7 +97,7 @@ class RayCluster(TuneBackend):
             )
         ray = self._ray = import_ray()
         try:
-            found = ray._private.services.canonicalize_bootstrap_address(address)
+            found = self._address = ray._private.services.canonicalize_bootstrap_address(address)
             host, _, port = found.rpartition(":")
             socket.create_connection(
                 (host.strip("[]"), int(port)), timeout=10
@@ -109,6 +122,11 @@ class RayCluster(TuneBackend):
 
     def _live(self) -> list[dict[str, Any]]:
         return [node for node in self._ray.nodes() if node["Alive"]]
+
+    def _nodes(self) -> Nodes:
+        return Nodes(
+            [node["Resources"] for node in self._live()], declared_workers(self._config), self._hidden
+        )
 
     def _ask(self, nodes: list[dict[str, Any]], function: Any, *arguments: Any) -> list[Any]:
         """Call a function on each node. One that is lost meanwhile gives no answer."""
@@ -137,21 +155,45 @@ class RayCluster(TuneBackend):
         return answers
 
     def capacity(self) -> Capacity:
-        live = [node["Resources"] for node in self._live()]
-        capacity = Nodes(live, self._declared).capacity(self.options)
-        if capacity.slots:  # without any, trials wait for a node to come back
-            self._last = capacity
-        starved = not any(room(node, self.options, self._last.gpu).slots for node in live)
-        if starved and not self._starved:
-            say(
-                f"Waiting for a node with a {'GPU' if self._last.gpu else 'core'}. `ray status` shows what is coming."
-            )
-        self._starved = starved
-        return self._last
+        nodes = self._nodes()
+        return total(nodes.live, self.options, nodes.capacity(self.options).gpu)
+
+    def provide(self, runs: Sequence[Run], checkpoints: Mapping[str, Checkpoint]) -> Capacity:
+        capacity = self.capacity()
+        self._request(runs, checkpoints)
+        if not capacity.slots:
+            say(f"Waiting for a node with a {'GPU' if capacity.gpu else 'core'}.")
+        while not capacity.slots and not self._stop.wait(1.0):
+            if self._autoscaling:
+                self._autoscaling.check()
+            capacity = self.capacity()
+        self._reviewed = 0.0  # a first node may have shown what the others would be like
+        return capacity
+
+    def review(self, left: Sequence[Job]) -> None:
+        if self._autoscaling and left:
+            self._autoscaling.check()
+            if not self._reviewed or time.monotonic() - self._reviewed > _REVIEW_SECONDS:
+                runs = [run for job in left for run in job.runs]
+                ended = self._store.results.complete(run.id for run in runs)
+                self._request([run for run in runs if run.id not in ended], self._store.checkpoints.latest())
+
+    def _request(self, runs: Sequence[Run], checkpoints: Mapping[str, Checkpoint]) -> None:
+        if self._autoscaling:
+            nodes = self._nodes()
+            gpu = nodes.capacity(self.options).gpu
+            added = worth_adding(runs, nodes, self.options, checkpoints)
+            self._autoscaling.want(total([*nodes.live, *added], self.options, gpu).slots, gpu, len(added))
+            self._reviewed = time.monotonic()
 
     def run(self, jobs: Sequence[Job], stop: threading.Event) -> Round:
-        return super().run([replace(job, code=code_digest()) for job in jobs], stop)
+        ended = super().run([replace(job, code=code_digest()) for job in jobs], stop)
+        if not ended.outgrown:
+            self._request([], {})
+        return ended
 
     def close(self) -> None:
+        if self._autoscaling:
+            self._autoscaling.close()
         super().close()
         self._store.leases.part(self._session)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import grammar
+from models.backends import backend as back_end
 from models.backends import slow_notice
 from orchestrator.console import count, say
 from orchestrator.errors import InputError
@@ -18,6 +19,7 @@ from orchestrator.execution.options import Options
 from orchestrator.execution.packing import pack
 from orchestrator.execution.progress import Monitor
 from orchestrator.execution.signals import Interrupts
+from orchestrator.execution.sizing import repack
 from orchestrator.spec.extensions import activate
 from orchestrator.spec.plans import Plan
 from orchestrator.spec.runs import Run
@@ -54,6 +56,11 @@ def _backend(options: Options, store: Store, session: str, stop: threading.Event
     return EmbeddedRay(options)
 
 
+def _back_ends(runs: Sequence[Run], gpu: bool) -> str:
+    names = sorted({back_end(run.architecture(), "cuda" if gpu else "cpu") for run in runs})
+    return f"the {' and '.join(names)} back end{'s' * (len(names) > 1)}"
+
+
 class Driver:
     """Use it in a `with` block. Ray starts only when there is work, and then serves every later plan."""
 
@@ -62,6 +69,7 @@ class Driver:
         self._interrupts, self._exits = Interrupts(), ExitStack()
         self._backend: Backend | None = None
         self._told_of_slowness = False
+        self._store_named = False
         self.mirror = BackgroundMirror(store, self._interrupts.stop) if options.mlflow else None
 
     def __enter__(self) -> Self:
@@ -88,8 +96,11 @@ class Driver:
                 say(f"{store.files.show(entry.path)} is cut off, so that run is trained again.")
         self._interrupts.catch()
         if missing:
-            self._start()
+            self._start(missing)
             self._tell_of_slowness(missing)
+        elif not self._store_named:
+            say(f"The store is {store.files.shown}.")
+        self._store_named = True
         if self.mirror:
             self.mirror.follow(plan)
         if missing:
@@ -134,11 +145,16 @@ class Driver:
                     "in the file, name a grammar that covers it, or set parses: right_branching."
                 )
 
-    def _start(self) -> None:
+    def _start(self, runs: Sequence[Run]) -> None:
         if not self._backend:
             self._backend = backend = _backend(self.options, self.store, self._session, self._interrupts.stop)
             self._exits.callback(self.store.leases.clear_stop, self._session)
             self._exits.callback(backend.close)
+            place = backend.locate()
+            self._interrupts.catch()
+            say(
+                f"Training on {place.text}, by {_back_ends(runs, place.gpu)}. The store is {self.store.files.shown}."
+            )
             backend.start()
             self._interrupts.catch()
 
@@ -152,6 +168,7 @@ class Driver:
     def _train(self, plan: Plan, missing: list[Run], before: dict[str, Entry]) -> None:
         assert self._backend
         store, stop, waiting, deaths = self.store, self._interrupts.stop, False, ""
+        arrange = repack if self.options.cluster else pack
         tries: Counter[tuple[str, int]] = Counter()  # per run and the step that it started from
         while not stop.is_set():
             elsewhere = store.leases.held_by_others(self._session)
@@ -170,7 +187,10 @@ class Driver:
                 waiting = True
                 stop.wait(1.0)
                 continue
-            checkpoints, capacity = store.checkpoints.latest(), self._backend.capacity()
+            checkpoints = store.checkpoints.latest()
+            capacity = self._backend.provide(free, checkpoints)
+            if stop.is_set():
+                return
             starts = {
                 run.id: (run.id, checkpoints[run.id].step if run.id in checkpoints else 0) for run in free
             }
@@ -181,7 +201,7 @@ class Driver:
             free = [run for run in free if tries[starts[run.id]] <= _FRUITLESS_ROUNDS]
             # A run whose workers keep dying gets a last try alone, where it takes no other down with it.
             alone = {run.id for run in free if tries[starts[run.id]] == _FRUITLESS_ROUNDS}
-            cohorts = pack(
+            cohorts = arrange(
                 [run for run in free if run.id not in alone], capacity, self.options.cohort, checkpoints
             )
             cohorts += [[run] for run in free if run.id in alone]

@@ -4,32 +4,58 @@ import os
 import secrets
 import shutil
 import tempfile
+import threading
+import time
 from contextlib import suppress
 from typing import Any
 from unittest.mock import patch
 
 import psutil
 
+from orchestrator.console import duration, say
 from orchestrator.errors import InputError
-from orchestrator.execution.backends import local_gpus
+from orchestrator.execution.backends import Place, local_gpus, this_machine
 from orchestrator.execution.capacity import Capacity, cpu_capacity, local_cores, local_memory
 from orchestrator.execution.options import Options
 from orchestrator.execution.tuning import TuneBackend, import_ray
 
 _OBJECT_STORE_BYTES = 100 * 2**20  # results go through the store, not through Ray
 _TRIES = 3
+_QUIET_SECONDS = 25.0
 
 
-def _end_processes(folder: str) -> None:
-    """End the children that were given this Ray's folder, and theirs."""
-    family = []
+def _processes(folder: str) -> dict[psutil.Process, str]:
+    """The children that were given this Ray's folder, and theirs, with their names."""
+    family: dict[psutil.Process, str] = {}
     for child in psutil.Process().children():
         with suppress(psutil.Error):
             if folder in " ".join(child.cmdline()):
-                family += [child, *child.children(recursive=True)]
-    for process in family:
-        with suppress(psutil.Error):
-            process.kill()
+                family |= {process: process.name() for process in (child, *child.children(recursive=True))}
+    return family
+
+
+def _explain_delay(folder: str, started: threading.Event) -> None:
+    began = time.monotonic()
+    while not started.wait(_QUIET_SECONDS):
+        names = _processes(folder).values()
+        awaited = (
+            "its node manager (raylet) and that one's agents"
+            if "raylet" in names
+            else "its control server (gcs_server)"
+            if "gcs_server" in names
+            else "its libraries to load"
+        )
+        say(
+            f"Ray is still starting after {duration(time.monotonic() - began)}: it waits for {awaited}. That is "
+            "slow on a busy machine; --no-ray trains without it, on one core or GPU."
+        )
+
+
+def _bypass_proxy() -> None:
+    """gRPC sends even loopback traffic to `http_proxy`, unless the first of these variables exempts it."""
+    exempt = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy") or ""  # noqa: SIM112
+    hosts = dict.fromkeys(["127.0.0.1", "localhost", *filter(None, exempt.split(","))])
+    os.environ["no_grpc_proxy"] = ",".join(hosts)  # noqa: SIM112
 
 
 class EmbeddedRay(TuneBackend):
@@ -38,8 +64,14 @@ class EmbeddedRay(TuneBackend):
         self._folder: str | None = None
         self._gpus = 0
 
+    def locate(self) -> Place:
+        self._gpus = local_gpus(self.options)
+        slots = self.capacity().slots
+        return this_machine(slots, min(self._gpus, -(-slots // int(1 / self.options.gpu_fraction))))
+
     def start(self) -> None:
         self._gpus = local_gpus(self.options)
+        _bypass_proxy()
         # Read at import. It binds every listener to 127.0.0.1, and so keeps other nodes from joining.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         # A token of its own keeps this machine's other users out, and leaves no file in the home folder.
@@ -48,13 +80,22 @@ class EmbeddedRay(TuneBackend):
         os.environ.setdefault("REPORTER_UPDATE_INTERVAL_MS", "600000")
         # Socket paths may have 107 bytes, of which Ray takes 64, so a long TMPDIR will not do.
         self._folder = tempfile.mkdtemp(prefix="hs-", dir=None if len(tempfile.gettempdir()) < 25 else "/tmp")
-        ray = import_ray()
+        started = threading.Event()
+        threading.Thread(target=_explain_delay, args=(self._folder, started), daemon=True).start()
+        try:
+            self._try_to_start(import_ray(), self._folder)
+        finally:
+            started.set()
+
+    def _try_to_start(self, ray: Any, folder: str) -> None:
         for left in reversed(range(_TRIES)):
             try:
                 return self._start_ray(ray)
             except Exception as error:  # a plain one, when Ray's processes take over 30 s on a busy machine
                 ray.shutdown()
-                _end_processes(self._folder)
+                for process in _processes(folder):
+                    with suppress(psutil.Error):
+                        process.kill()
                 if not left:
                     raise InputError(
                         f"Ray did not start ({str(error).strip().partition('. ')[0]}). If the machine is very "
@@ -63,9 +104,8 @@ class EmbeddedRay(TuneBackend):
 
     def _start_ray(self, ray: Any) -> None:
         # Ray's API server asks the cloud metadata addresses where it is, even with the dashboard and usage
-        # statistics off. Tune does not need that server, nor the process that forwards the workers' logs.
-        node = "ray._private.node.Node"
-        with patch(f"{node}.start_api_server"), patch(f"{node}.start_log_monitor"):
+        # statistics off. Tune does not need that server, and Ray has no setting that leaves it out.
+        with patch("ray._private.node.Node.start_api_server"):
             ray.init(
                 address="local",
                 num_cpus=local_cores(),

@@ -6,24 +6,29 @@ The driver asks each node before training. Every trial asks again, since nodes j
 import socket
 from functools import cache
 from hashlib import sha256
+from importlib import import_module
 from pathlib import Path
 
-import grammar
 import models
+from models.backends import library
 from orchestrator.errors import InputError, StoreError
 from orchestrator.execution.backends import NO_GPU
 from orchestrator.store.store import Store
 
 
 @cache
-def code_digest() -> str:
-    """Of the sources that decide a run's numbers."""
+def code_digest(*packages: str) -> str:
+    """Of these packages' sources, or of those that decide a run's numbers."""
     total = sha256()
-    for package in (grammar, models):
-        for path in sorted(Path(package.__path__[0]).rglob("*")):
+    for package in packages or ("grammar", "models"):
+        for path in sorted(Path(import_module(package).__path__[0]).rglob("*")):
             if path.suffix in (".py", ".gr", ".c", ".h"):
                 total.update(path.read_bytes())
     return total.hexdigest()[:16]
+
+
+def host_without_engine() -> str:
+    return "" if library() else socket.gethostname()
 
 
 def objection(location: str, session: str, code: str, device: str) -> str:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 from orchestrator.errors import InputError, suggest
+from orchestrator.execution.launched import launched_address
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -12,7 +13,7 @@ DEVICES = ("auto", "cpu", "cuda")
 class Options:
     ray: bool = True
     address: str | None = None
-    """Of a running Ray cluster. Without it or RAY_ADDRESS, or with `local`, Ray is embedded."""
+    """Of a running Ray cluster. With `local`, or on a machine that is no cluster's node, Ray is embedded."""
     cohort: int | None = None
     """Pins the packing: cohorts of exactly so many runs, as far as they are compatible."""
     workers: int | None = None
@@ -26,8 +27,12 @@ class Options:
     @property
     def cluster(self) -> str | None:
         """The address of the cluster to train on. `ray job submit` sets RAY_ADDRESS."""
-        address = self.address or os.environ.get("RAY_ADDRESS")
-        return address if self.ray and address not in ("", "local") else None
+        address = self.ray and (self.address or os.environ.get("RAY_ADDRESS") or launched_address())
+        return address if address and address != "local" else None
+
+    def cohort_resources(self, gpu: bool) -> dict[str, float]:
+        """What one cohort takes of a node."""
+        return {"CPU": 1.0} | ({"GPU": self.gpu_fraction} if gpu else {})
 
     def __post_init__(self) -> None:
         if self.device not in DEVICES:

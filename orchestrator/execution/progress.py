@@ -1,8 +1,12 @@
 """Shows how far a sweep is, as read from the store: a live bar on a terminal, plain lines elsewhere."""
 
+import json
+import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 from rich.progress import BarColumn, Progress, TextColumn
 
@@ -13,7 +17,41 @@ from orchestrator.spec.runs import Run
 from orchestrator.store.results import Entry
 from orchestrator.store.store import Store
 
+PROGRESS_FILE = "HIERSWEEP_PROGRESS_FILE"
+"""A job on a cluster writes its progress to the file in this variable, for whoever attaches to it."""
 _LINE_SECONDS = 30.0
+
+Show = Callable[[str, int, float, str], None]
+"""Takes the sweep's title, the runs that have ended, the share of the work that is done, and a line of text."""
+
+
+@contextmanager
+def display() -> Iterator[Show]:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(20), TextColumn("{task.fields[text]}")
+    live, last_line, last_count = console().is_terminal, time.monotonic(), 0
+    with Progress(*columns, console=console(), transient=True, disable=not live, refresh_per_second=2) as bar:
+        task = bar.add_task("", total=1, text="starting")
+
+        def show(title: str, count: int, share: float, text: str) -> None:
+            nonlocal last_line, last_count
+            bar.update(task, description=title, completed=share, text=text)
+            if not live and time.monotonic() - last_line > (_LINE_SECONDS if count == last_count else 5):
+                say(f"{title}: {text}")
+                last_line, last_count = time.monotonic(), count
+
+        yield show
+
+
+@contextmanager
+def _recording(path: Path) -> Iterator[Show]:
+    def record(*progress: object) -> None:
+        path.with_suffix(".new").write_text(json.dumps(progress))
+        path.with_suffix(".new").replace(path)
+
+    try:
+        yield record
+    finally:
+        path.unlink(missing_ok=True)
 
 
 class Monitor(threading.Thread):
@@ -76,17 +114,9 @@ class Monitor(threading.Thread):
         return len(ended), done / self._total, text
 
     def run(self) -> None:
-        columns = (
-            TextColumn("{task.description}", markup=False),
-            BarColumn(20),
-            TextColumn("{task.fields[text]}"),
-        )
-        live = console().is_terminal
-        with Progress(
-            *columns, console=console(), transient=True, disable=not live, refresh_per_second=2
-        ) as bar:
-            task = bar.add_task(self._title, total=1, text="starting")
-            pause, last_line, last_count = 0.0, time.monotonic(), 0
+        file = os.environ.get(PROGRESS_FILE)
+        with _recording(Path(file)) if file else display() as show:
+            pause = 0.0
             while not self._over.wait(pause):
                 began = time.monotonic()
                 try:
@@ -97,15 +127,12 @@ class Monitor(threading.Thread):
                             for run, c in saved.items()
                             if run in self._runs
                         }
-                    count, share, text = self._look()
+                    show(self._title, *self._look())
                 except StoreError:  # training reports it
                     pause = 5.0
                     continue
-                bar.update(task, completed=share, text=text)
-                if not live and began - last_line > (_LINE_SECONDS if count == last_count else 5):
-                    say(f"{self._title}: {text}")
-                    last_line, last_count = began, count
-                pause = max(1.0, 30 * (time.monotonic() - began))  # a large store is listed less often
+                # A large folder is listed less often. With object storage, most of the time is only waiting.
+                pause = max(1.0, (30 if self._store.files.folder else 4) * (time.monotonic() - began))
 
     def close(self) -> None:
         self._over.set()

@@ -11,17 +11,20 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from orchestrator.errors import StoreError
+from orchestrator.errors import ClusterError, StoreError
 from orchestrator.execution.backends import Round
 from orchestrator.execution.capacity import Capacity
 from orchestrator.execution.fitness import objection
 from orchestrator.execution.jobs import Job
 from orchestrator.execution.options import Options
+from orchestrator.spec.runs import Run
+from orchestrator.store.checkpoints import Checkpoint
+from orchestrator.store.files import stamp
 from orchestrator.store.store import Store
 
 RAY_ENVIRONMENT = {
@@ -41,6 +44,8 @@ _SETTLING_SECONDS = 5.0
 _SECOND_LOOK_SECONDS = 30.0
 """An unfit node stops the sweep, and a moment's trouble with its network or its mounts must not."""
 _MOST_PENDING = 100_000
+_TUNINGS: dict[str, "_Tuning"] = {}
+"""Tune pickles its searcher and its stopper, so they hold only a key to their state."""
 
 
 def import_ray() -> Any:
@@ -76,6 +81,11 @@ def _trial(config: dict[str, str]) -> dict[str, str]:
     return {"store_error": ""}
 
 
+def _tuning(key: str) -> "_Tuning":
+    """A function of a module is pickled by its name, where the registry itself would be copied."""
+    return _TUNINGS[key]
+
+
 class _Tuning(threading.Thread):
     """Tune's loop, off the main thread so that the driver keeps the signals."""
 
@@ -91,19 +101,22 @@ class _Tuning(threading.Thread):
         self.error: BaseException | None = None
 
     def run(self) -> None:
+        key = stamp()
+        _TUNINGS[key] = self
         try:
             with tempfile.TemporaryDirectory(prefix="hiersweep-tune-", ignore_cleanup_errors=True) as folder:
-                self._fit(folder)
+                self._fit(key, folder)
         except BaseException as error:
             self.error = self.error or error
+        finally:
+            del _TUNINGS[key]
 
-    def _fit(self, folder: str) -> None:
+    def _fit(self, key: str, folder: str) -> None:
         from ray import tune
-
-        tuning = self
 
         class Queue(tune.search.Searcher):
             def suggest(self, trial_id: str) -> Any:
+                tuning = _tuning(key)
                 if tuning._no_more.is_set() or tuning.error or not tuning.waiting:
                     return self.FINISHED
                 if len(tuning.started) >= tuning.slots:  # Tune's own limit cannot follow a growing cluster
@@ -112,9 +125,9 @@ class _Tuning(threading.Thread):
                 return {"job": job.encode()}
 
             def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-                tuning.started.pop(trial_id, None)
+                _tuning(key).started.pop(trial_id, None)
                 if result and result.get("store_error"):
-                    tuning.error = StoreError(result["store_error"])
+                    _tuning(key).error = StoreError(result["store_error"])
 
             def save(self, checkpoint_path: str) -> None:
                 pass
@@ -124,13 +137,9 @@ class _Tuning(threading.Thread):
                 return False
 
             def stop_all(self) -> bool:
-                return tuning.abort.is_set()
+                return _tuning(key).abort.is_set()
 
-            def __reduce__(self) -> Any:  # Tune pickles its settings, and an Event cannot be
-                return tune.stopper.NoopStopper, ()
-
-        Queue.__reduce__ = lambda self: (tune.search.BasicVariantGenerator, ())  # type: ignore[method-assign]
-        # An autoscaler sees only pending trials, and by default a searcher has just one.
+        # By default a searcher has one pending trial, so that workers would start one after another.
         os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(_MOST_PENDING)
         results = tune.Tuner(
             tune.with_resources(_trial, self._resources),
@@ -158,20 +167,33 @@ class TuneBackend:
     def capacity(self) -> Capacity:
         raise NotImplementedError
 
+    def provide(self, runs: Sequence[Run], checkpoints: Mapping[str, Checkpoint]) -> Capacity:
+        return self.capacity()
+
+    def review(self, left: Sequence[Job]) -> None:
+        """Called every second while jobs run. A ClusterError stops them with a checkpoint."""
+
     def run(self, jobs: Sequence[Job], stop: threading.Event) -> Round:
-        resources = {"CPU": 1.0} | ({"GPU": self.options.gpu_fraction} if jobs[0].gpu else {})
+        resources = self.options.cohort_resources(jobs[0].gpu)
         planned = seen = replace(self.capacity(), gpu=jobs[0].gpu)
         tuning = _Tuning(jobs, resources, planned.slots, stop)
         tuning.start()
         looked = changed = time.monotonic()
-        outgrown = False
+        outgrown, most = False, max(planned.slots, 1)
         while tuning.is_alive() and not (stop.is_set() or tuning.error or outgrown):
             tuning.join(0.1)
             if time.monotonic() - looked > 1:
                 now, looked = self.capacity(), time.monotonic()
                 if now != seen:
                     seen, changed, tuning.slots = now, looked, now.slots
-                outgrown = looked - changed > _SETTLING_SECONDS and self._outgrown(tuning, planned, now)
+                    most = max(most, now.slots)
+                left = [*tuning.started.copy().values(), *tuning.waiting.copy()]
+                if looked - changed > _SETTLING_SECONDS:
+                    outgrown = now.slots < min(most, len(left)) or self._outgrown(left, planned, now)
+                try:
+                    self.review(left)
+                except (ClusterError, StoreError) as error:
+                    tuning.error = error
         if tuning.is_alive():
             self._wind_down(tuning, jobs[0])
         if tuning.error and not stop.is_set():
@@ -181,13 +203,11 @@ class TuneBackend:
             Store(jobs[0].store).leases.clear_stop(jobs[0].session)
         return Round(outgrown, tuning.deaths)
 
-    def _outgrown(self, tuning: _Tuning, planned: Capacity, now: Capacity) -> bool:
+    def _outgrown(self, left: Sequence[Job], planned: Capacity, now: Capacity) -> bool:
         """Whether GPUs have come or gone, or new slots stand empty that smaller cohorts would fill."""
-        left = [*tuning.started.copy().values(), *tuning.waiting.copy()]
         idle = now.slots > max(planned.slots, len(left))
-        return now.gpu != planned.gpu or (
-            idle and not self.options.cohort and any(len(job.runs) > 1 for job in left)
-        )
+        divisible = not self.options.cohort and any(len(job.runs) > 1 for job in left)
+        return now.gpu != planned.gpu or (idle and divisible)
 
     def _wind_down(self, tuning: _Tuning, job: Job) -> None:
         """Give the workers time to checkpoint, then end the trials."""

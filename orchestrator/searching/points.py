@@ -2,7 +2,12 @@
 
 import random
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
 
+from grammar import DataConfig, DataError
+from grammar.files import find_files
 from orchestrator.errors import InputError
 from orchestrator.searching.definition import Search
 from orchestrator.searching.space import Choices, Point, draw
@@ -58,6 +63,16 @@ class Planner:
         search = self.search
         by = tuple(name for name in SETTINGS if name == "task" or name in search.space.values)
         return Plan(search.name, runs, search.description, by, (), search.quick, search.extensions)
+
+    def data_files(self) -> set[Path]:
+        """The user's files of examples that any point may read."""
+        search, found = self.search, set[Path]()
+        fixed, space = search.base.values | search.overrides.values, search.space.values
+        choices = (space[n].values if n in space else [fixed.get(n)] for n in ("data_files", "data_splits"))
+        for prefix, splits in product(*choices):
+            with suppress(DataError):  # no such point is ever trained
+                found.update(find_files(DataConfig(data_files=prefix, data_splits=splits)).values())
+        return found
 
     def check(self) -> None:
         """Refuse a space with a choice that goes with nothing: skipping it would hide a mistake."""

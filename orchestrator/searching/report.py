@@ -67,15 +67,19 @@ def _write_tables(found: Findings, summary: Data, out: Path) -> None:
     write_csv(frame(scores), out / "scores.csv")
 
 
+def clear_report(out: Path) -> None:
+    """What an earlier report left would pass for part of this one."""
+    for path in (out / WINNER, *(p for p in (out / "figures").glob("*.*") if _OUR_FIGURE.fullmatch(p.name))):
+        path.unlink(missing_ok=True)
+
+
 def write_report(found: Findings, summary: Data, out: Path, figures: bool = True) -> Path:
     """Writes into the folder `out`, and returns the path of index.html."""
     tasks = found.planner.search.tasks
     shares = {WORST: importances(found)} if tasks[1:] else {}
     summary = summary | {"importances": shares | {task: importances(found, task) for task in tasks}}
     out.mkdir(parents=True, exist_ok=True)
-    # What an earlier report left would pass for part of this one.
-    for path in (out / WINNER, *(p for p in (out / "figures").glob("*.*") if _OUR_FIGURE.fullmatch(p.name))):
-        path.unlink(missing_ok=True)
+    clear_report(out)
     (out / "search.json").write_text(json.dumps(summary, indent=1, allow_nan=False) + "\n", encoding="utf-8")
     _write_tables(found, summary, out)
     if found.confirmations:

@@ -12,6 +12,7 @@ from orchestrator.errors import InputError
 from orchestrator.limits import MAX_RUNS
 from orchestrator.spec.documents import Node, find
 from orchestrator.spec.extensions import Extension, activate
+from orchestrator.spec.paths import locate
 from orchestrator.spec.settings import PATHS, SETTINGS, Settings, check_name, coerce
 
 PER_POINT = "per_point"
@@ -43,11 +44,11 @@ def read_value(name: str, node: Node, folder: Path) -> Any:
     """A setting's value. Paths are taken from `folder`."""
     value = coerce(name, str(node.value) if isinstance(node.value, Path) else node.value, node.place)
     if name in PATHS and value and not (name == "grammar" and value in BUNDLED):
-        path = folder / Path(value).expanduser()
+        path = locate(folder, value)
         if (
-            name == "data_files" or path.suffix or path.exists()
+            name == "data_files" or Path(value).suffix or path.exists()
         ):  # else a misspelt name, which grammar reports
-            return str(path.resolve())
+            return str(path)
     return value
 
 
@@ -113,7 +114,7 @@ def _correlate(node: Node) -> tuple[str, ...]:
 def read_extensions(node: Node | None, folder: Path) -> tuple[Extension, ...]:
     """Read the named files and put them in force."""
     items = node.items("Write `extensions: [my_cell.py]`.") if node else []
-    extensions = tuple(Extension.read((folder / str(item.value)).resolve()) for item in items)
+    extensions = tuple(Extension.read(locate(folder, str(item.value))) for item in items)
     activate(extensions)
     return extensions
 

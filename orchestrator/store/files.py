@@ -88,8 +88,13 @@ class Files:
         self.location = str(self.folder or location)
         self._answered = False
 
+    @property
+    def shown(self) -> str:
+        """The location, without any credentials."""
+        return _without_secrets(self.location).rstrip("/")
+
     def show(self, path: str) -> str:
-        return f"{_without_secrets(self.location).rstrip('/')}/{path}"
+        return f"{self.shown}/{path}"
 
     def _patiently(self, work: Callable[[str], B], full: str) -> B:
         for pause in _PAUSES if self._answered and not self.folder else ():

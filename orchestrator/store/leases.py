@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from orchestrator.store.files import Files, age, is_stamp, stamp
+from orchestrator.store.files import Files, Sealed, age, is_stamp, stamp
 
 LIFETIME = 90.0
 
@@ -53,39 +53,52 @@ class Lease:
 class Leases:
     def __init__(self, files: Files) -> None:
         self._files = files
-        self._written: dict[str, str] = {}
+        self._written: dict[str, list[str]] = {}
 
     def renew(self, lease: Lease) -> None:
+        """The file before this one stays too, so that a distant reader still finds the one that it has listed."""
         data = json.dumps(asdict(replace(lease, expires=time.time() + LIFETIME))).encode()
-        path = self._files.seal(f"leases/{lease.name}.{stamp()}", "json", data, durable=False)
-        self.release(lease)
-        self._written[lease.name] = path
+        written = self._written.setdefault(lease.name, [])
+        written.append(self._files.seal(f"leases/{lease.name}.{stamp()}", "json", data, durable=False))
+        if len(written) > 2:
+            self._files.delete(written.pop(0))
 
     def release(self, lease: Lease) -> None:
-        if path := self._written.pop(lease.name, None):
+        for path in self._written.pop(lease.name, []):
             self._files.delete(path)
 
     def live(self) -> list[Lease]:
         """Oldest first. Dead ones are deleted on the way."""
-        leases: dict[str, Lease] = {}
-        for _ in range(3):  # a lease that is renewed between listing and reading has a new file
-            renewed = False
+        found: dict[str, Lease | None] = {}
+        for _ in range(3):  # a lease that was renewed twice between listing and reading has only new files
+            versions: dict[str, list[Sealed]] = {}
             for file in self._files.sealed("leases"):
-                try:
-                    lease = Lease(**json.loads(self._files.read(file.path)))
-                except FileNotFoundError:
-                    renewed = True
-                except (ValueError, TypeError):  # being written, or its writer was killed in the act
-                    if is_stamp(file.parts[-1]) and age(file.parts[-1]) > LIFETIME:
-                        self._files.delete(file.path)
-                else:
-                    if lease.alive:
-                        leases[lease.name] = lease
-                    else:
-                        self._files.delete(file.path)
-            if not renewed:
+                if file.parts[0] not in found:
+                    versions.setdefault(file.parts[0], []).append(file)
+            for read in self._files.each(self._read, versions.values()):
+                found |= read
+            if versions.keys() <= found.keys():
                 break
-        return sorted(leases.values(), key=lambda lease: lease.name)
+        return sorted(filter(None, found.values()), key=lambda lease: lease.name)
+
+    def _read(self, versions: list[Sealed]) -> dict[str, Lease | None]:
+        """A lease by its name, from the newest of its files. It is None if dead, and left out if that file is gone."""
+        name = versions[0].parts[0]
+        for file in reversed(versions):
+            try:
+                lease = Lease(**json.loads(self._files.read(file.path)))
+            except FileNotFoundError:
+                return {}
+            except (ValueError, TypeError):  # being written, or its writer was killed in the act
+                if is_stamp(file.parts[-1]) and age(file.parts[-1]) > LIFETIME:
+                    self._files.delete(file.path)
+                continue
+            if lease.alive:
+                return {name: lease}
+            for dead in versions:
+                self._files.delete(dead.path)
+            break
+        return {name: None}
 
     def held_by_others(self, session: str, before: str = "~") -> set[str]:
         """The runs that other commands have claimed, in leases older than the one named `before`."""

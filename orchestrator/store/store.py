@@ -85,8 +85,7 @@ class Store:
 
     def sweeps(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
-        for file in self.files.sealed("sweeps"):
-            if file.whole:
-                content = json.loads(self.files.read(file.path))
-                found.setdefault(content["title"], set()).update(content["runs"])
+        paths = [file.path for file in self.files.sealed("sweeps") if file.whole]
+        for content in map(json.loads, self.files.each(self.files.read, paths)):
+            found.setdefault(content["title"], set()).update(content["runs"])
         return dict(sorted(found.items()))

@@ -24,8 +24,13 @@ def _listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def _pages(store: Store, address: str) -> dict[str, str]:
-    """The table of runs of each sweep, the latest first. Only such a direct link keeps the mode."""
+def check_port(port: int) -> None:
+    if _listening(port):
+        raise InputError(f"--port {port}: something already listens there. Choose another port.")
+
+
+def _pages(store: Store, address: str) -> str:
+    """A line with the table of runs of each sweep, the latest first. Only such a direct link keeps the mode."""
     try:
         experiments = connect(store).search_experiments(order_by=["last_update_time DESC"])
     except Exception as error:  # MLflow has a kind of error for each kind of backend
@@ -36,30 +41,31 @@ def _pages(store: Store, address: str) -> dict[str, str]:
         for e in experiments
         if e.name in sweeps
     }
-    return pages or {"MLflow": f"{address}/#/experiments{_MODE}"}
+    pages = pages or {"MLflow": f"{address}/#/experiments{_MODE}"}
+    return "".join(f"{title}: {page}\n" for title, page in pages.items())
 
 
-def _announce(pages: dict[str, str], browser: bool) -> None:
-    print("\n".join(f"{title}: {page}" for title, page in pages.items()), flush=True)
+def announce(pages: str, browser: bool) -> None:
+    """Print the lines of `_pages`, and open the first."""
+    print(pages, end="", flush=True)
     if browser and (
         sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     ):
-        webbrowser.open(next(iter(pages.values())))
+        webbrowser.open(pages.splitlines()[0].rpartition(" ")[2])
 
 
 def serve(store: Store, port: int, browser: bool) -> int:
     """Returns the command's exit status."""
     uri = tracking_uri(store)
     if uri.startswith(("http://", "https://")):
-        _announce(_pages(store, uri.rstrip("/")), browser)
+        announce(_pages(store, uri.rstrip("/")), browser)
         return 0
     if not own_server() and not (store.require().mirrors / "mlflow.db").exists():
         raise InputError(
             f"{store.mirrors} has no MLflow database. "
             "`hiersweep report SWEEP` or `sweep SWEEP` builds it from the store."
         )
-    if _listening(port):
-        raise InputError(f"--port {port}: something already listens there. Choose another port.")
+    check_port(port)
     pages = _pages(store, f"http://127.0.0.1:{port}")
     # One worker and no job runner: a fifth of the default's start-up time and memory.
     off = dict.fromkeys(("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY"), "false")
@@ -74,7 +80,7 @@ def serve(store: Store, port: int, browser: bool) -> int:
         server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
         while server.poll() is None and not interrupts.stop.wait(0.2):
             if not announced and (announced := _listening(port)):
-                _announce(pages, browser)
+                announce(pages, browser)
         if not interrupts.stop.is_set():
             log.seek(0)
             say(f"Error: MLflow ended by itself:\n{log.read()[-2000:]}")

@@ -1,0 +1,221 @@
+"""cluster.yaml, with Ray's real AWS provider and autoscaler. The tests share one cluster, and run in order.
+
+A worker has one core and one logical GPU: Ray assigns it, and the core does the work.
+"""
+
+import csv
+import json
+import os
+import runpy
+import shutil
+import signal
+import urllib.request
+
+import boto3
+import pytest
+import yaml
+
+import hiersweep
+from orchestrator.store.store import Store
+from tests.orchestrator_tests.helpers import ROOT, command, finish, json_command, sweep_file, wait_for
+
+from .cloud import ACCOUNT, STORE, Cloud
+from .laptop import ENDLESS, GATE, Running, project
+from .machines import GATEWAY, WORK, checkout, ray
+
+FILE = WORK / "cluster.yaml"
+CLUSTER = "--cluster", FILE
+TYPES = {"g5.12xlarge", "g6.12xlarge", "g4dn.12xlarge"}
+# There is no route to a package index, so this stands in for cluster/install.sh.
+SETUP = '[ -z "$FULL_DISK" ] || { echo Installing; echo "error: No space left on device" >&2; exit 2; }'
+
+
+@pytest.fixture(scope="module")
+def account():
+    os.environ.update(ACCOUNT)
+    cloud = Cloud()
+    shutil.copy(ROOT / "cluster.yaml", FILE)
+    image = boto3.client("ec2").describe_images()["Images"][0]["ImageId"]
+    flags = ["--bucket", "lab-runs", "--ssh-from", GATEWAY, "--image", image, "--config", str(FILE)]
+    runpy.run_path(str(ROOT / "cluster/prepare_aws.py"))["main"](flags)
+    config = yaml.safe_load(FILE.read_text())
+    config |= {"max_workers": 2, "idle_timeout_minutes": 0.25, "setup_commands": [SETUP]}
+    config |= {"auth": {"ssh_user": "root"}, "file_mounts": {"~/hiersweep": checkout()}}
+    for name, kind in config["available_node_types"].items():
+        if name != "head":
+            kind |= {"resources": {"CPU": 1, "GPU": 1, "memory": 2**32}, "max_workers": 2}
+    # The autoscaler gets a copy of its file, so that a test can hide the original from the driver.
+    *_, head = config["head_start_ray_commands"]
+    config["head_start_ray_commands"] = [
+        "cp ~/ray_bootstrap_config.yaml ~/autoscaler.yaml",
+        head.replace("ray_bootstrap_config", "autoscaler"),
+    ]
+    for node in ("head", "worker"):
+        config[f"{node}_start_ray_commands"][-1] += " --object-store-memory=100000000"
+    FILE.write_text(json.dumps(config))
+    cloud.environment["RAY_JOB_STOP_WAIT_TIME_S"] = "40"
+    return cloud
+
+
+@pytest.fixture(scope="module")
+def head(account):
+    ray("up", "--yes", FILE)
+    return account.machines[account.running("head")[0].id]
+
+
+@pytest.fixture
+def cloud(account, head):
+    account.launches.clear()
+    yield account
+    account.refused.clear()
+    account.environment.pop("FULL_DISK", None)
+    GATE.unlink(missing_ok=True)
+
+
+def training():
+    """The runs of each lease that has begun, by its host."""
+    return {each.host: each.steps for each in Store(STORE).leases.live() if any(each.steps.values())}
+
+
+def mlflow(path, **body):
+    url = f"http://127.0.0.1:5123/api/2.0/mlflow/{path}"
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with urllib.request.urlopen(request, timeout=60) as answer:
+        return json.load(answer)
+
+
+def test_a_cluster_that_is_down_gets_the_command_that_starts_it(account):
+    refusal = command("status", *CLUSTER, cwd=WORK, status=2).stderr
+    assert f"is not up. Start it with `ray up {FILE}`" in refusal
+
+
+def test_refused_launches_show_their_cause_and_end_the_sweep(cloud, tmp_path):
+    cloud.refused |= TYPES
+    sweep = Running("sweep", sweep_file(tmp_path), "--no-mlflow", *CLUSTER, cwd=tmp_path)
+    sweep.wait_for("type gpu was refused: (MaxSpotInstanceCountExceeded)")
+    assert set(cloud.launches) == {"g5.12xlarge"}  # told at the first refusal
+    sweep.finish(1)
+    assert "on-demand" in sweep.messages and "asks for no more nodes" in sweep.messages
+    assert set(cloud.launches) == TYPES
+    assert_nothing_is_asked_for(cloud)
+
+
+def assert_nothing_is_asked_for(cloud):
+    script = (
+        "import ray; from ray.autoscaler.v2.sdk import get_cluster_status as status; "
+        f"d = status('{cloud.running('head')[0].private_ip}:6379').resource_demands; "
+        "print([b for x in d.cluster_constraint_demand + d.placement_group_demand for b in x.bundles_by_count])"
+    )
+    machine = cloud.machines[cloud.running("head")[0].id]
+    assert finish(machine.shell(f'python -c "{script}"')).stdout == "[]\n"
+
+
+def test_a_failing_setup_shows_its_cause_and_ends_the_sweep(cloud, tmp_path):
+    cloud.environment["FULL_DISK"] = "1"
+    sweep = Running(
+        "sweep", sweep_file(tmp_path, base=ENDLESS, seeds=8), "--no-mlflow", *CLUSTER, cwd=tmp_path
+    )
+    sweep.wait_for("The setup of a worker failed: Installing / error: No space left on device\n")
+    sweep.finish(1)
+    assert "The setup failed on 2 workers" in sweep.messages and "`ray up` again" in sweep.messages
+    assert_nothing_is_asked_for(cloud)
+    wait_for(lambda: not cloud.running("worker"))
+    assert len(cloud.launches) == 1
+
+
+def test_the_bare_command_on_the_head_grows_the_cluster_with_a_type_that_is_to_be_had(cloud, head):
+    cloud.refused.add("g5.12xlarge")
+    sweep_file(head.home, name="bare", seeds=4)
+    done = finish(head.shell("python -m orchestrator.sweep bare.yaml --no-mlflow --json"))
+    assert done.stderr.splitlines()[1] == (
+        "Training on the cluster hiersweep (1 node now), up to 2 cohorts at a time on GPUs, by the torch back end. "
+        "The store is s3://lab-runs/runs."
+    )
+    (worker,) = cloud.running("worker")  # so short a sweep is not worth a second
+    assert worker.instance_type == "g6.12xlarge"
+    assert json.loads(done.stdout)["trained"] == 4
+    assert {record["provenance"]["host"] for record in Store(STORE).results.records().values()} == {worker.id}
+    address = "from orchestrator.execution.options import Options; print(Options().cluster)"
+    assert (
+        finish(cloud.machines[worker.id].shell(f"python -c '{address}'")).stdout == f"{head.address}:6379\n"
+    )
+
+
+def test_a_users_sweep_outlives_the_laptop_and_a_worker_and_is_seen_in_mlflow(cloud):
+    folder, store = project(seeds=2), Store(STORE)
+    ids = {run.id for run in hiersweep.plan(folder / "own.yaml").runs}
+    arguments = "own.yaml", "--checkpoint-seconds", "1", "--json", *CLUSTER
+    GATE.touch()
+    first = Running("sweep", *arguments, cwd=folder)
+    first.wait_for("Training on the cluster hiersweep")
+    wait_for(lambda: ids <= store.checkpoints.latest().keys())
+    os.killpg(first.process.pid, signal.SIGKILL)  # the lid closes
+
+    status = command("status", "own.yaml", "--json", *CLUSTER, cwd=folder)
+    assert json.loads(status.stdout)["running"] == 2
+    assert "Running on the cluster: hiersweep sweep own.yaml" in status.stderr
+    ui = Running("ui", "--port", 5123, "--no-browser", *CLUSTER, cwd=folder)
+    page = ui.process.stdout.readline()
+    assert page.startswith("own: http://127.0.0.1:5123/#/experiments/"), ui.messages
+    experiment = {"experiment_ids": [page.split("/")[-2]]}
+    runs = wait_for(
+        lambda: [r for r in mlflow("runs/search", **experiment)["runs"] if "metrics" in r["data"]]
+    )
+    assert {run["info"]["status"] for run in runs} == {"RUNNING"}
+
+    second = Running("sweep", *arguments, cwd=folder)
+    second.wait_for("Attached to the job")
+    second.wait_for("own: 0 of 2 runs done, 2 training")
+    (lost,) = cloud.running("worker")
+    cloud.take_back(lost)
+    wait_for(lambda: cloud.machines[lost.id].ended)
+    GATE.unlink()
+    assert json.loads(second.finish())["trained"] == 2
+    for record in store.results.records(ids).values():
+        assert record["provenance"]["host"] != lost.id
+        assert all(record["provenance"]["packing"]["started_at_steps"])
+    assert {run["info"]["status"] for run in mlflow("runs/search", **experiment)["runs"]} == {"FINISHED"}
+    os.killpg(ui.process.pid, signal.SIGINT)
+    ui.finish(130)
+
+    (folder / "reports/own/figures").mkdir(parents=True)
+    (folder / "reports/own/figures/by_condition.png").write_text("of an earlier report")
+    report = json_command("report", "own.yaml", "--no-figures", "--no-mlflow", *CLUSTER, cwd=folder)
+    assert report["report"] == str(folder / "reports/own/index.html")
+    assert report["files"] == sorted(str(path) for path in folder.glob("reports/**/*.*"))
+    rows = list(
+        csv.DictReader((folder / "reports/own/runs.csv").read_text(encoding="utf-8-sig").splitlines())
+    )
+    assert {(row["run_id"], row["status"], row["grammar"]) for row in rows} == {
+        (run, "finished", str(folder.parent / "own.gr")) for run in ids
+    }
+
+
+def test_with_its_node_types_hidden_the_cluster_grows_and_stop_ends_the_job(cloud, head, tmp_path):
+    wait_for(lambda: not cloud.running("worker"))  # the idle ones have ended
+    (head.home / "ray_bootstrap_config.yaml").write_text("{}")
+    file = sweep_file(tmp_path, name="endless", base=ENDLESS, seeds=4)
+    ids = {run.id for run in hiersweep.plan(file).runs}
+    sweep = Running("sweep", file, "--no-mlflow", *CLUSTER, cwd=tmp_path)
+    sweep.wait_for(f"Training on the cluster at {head.address}:6379 (1 node now), on cores")
+
+    def cohorts():
+        hosts = {instance.id for instance in cloud.running("worker")}
+        return [len(steps) for host, steps in training().items() if host in hosts]
+
+    wait_for(lambda: cohorts() == [2, 2], 240)
+    cloud.refused |= TYPES
+    cloud.take_back(cloud.running("worker")[0])
+    wait_for(lambda: cohorts() == [4])  # merged for the node that is left
+
+    stopped = json_command("sweep", "endless.yaml", "--stop", *CLUSTER, cwd=tmp_path)
+    assert stopped == {"stopped": [f"hiersweep sweep {file} --no-mlflow"]}
+    sweep.finish(130)
+    assert "The same command continues from the checkpoints" in sweep.messages
+    assert len({Store(STORE).checkpoints.latest()[run].name for run in ids}) == 1
+    assert_nothing_is_asked_for(cloud)
+
+
+def test_ray_down_leaves_no_instance(cloud):
+    ray("down", "--yes", FILE)
+    assert not cloud.running("head") and not cloud.running("worker")
