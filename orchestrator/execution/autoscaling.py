@@ -95,9 +95,6 @@ class Autoscaling(threading.Thread):
                 failures = self._renew(selectors)
                 status = get_cluster_status(ray.get_runtime_context().gcs_address)
                 coming = [node.ray_node_type_name for node in status.pending_nodes]
-                coming += [
-                    each.ray_node_type_name for each in status.pending_launches for _ in range(each.count)
-                ]
                 nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
                 live, earlier = total(nodes, self._options, self._growth.gpu).slots, selectors
                 selectors = self._growth.step(time.monotonic(), live, coming, failures)
