@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test test-cluster lint benchmark
 
 install: $(INSTALLED)
 
@@ -17,6 +17,10 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Needs Linux and root. docs/clusters.md says what it covers.
+test-cluster: $(INSTALLED)
+	PATH="$(CURDIR)/$(BIN):$$PATH" cluster/system_tests/run.sh
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -6,19 +6,21 @@ store=${1:?Name the store: install.sh STORE}
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 prefix=~/.hiersweep
 
-if [ ! -x "$prefix/uv/bin/uv" ]; then
-  python3 -m pip install --quiet --target "$prefix/uv" uv
-fi
+uv_version=0.13.15
+uv=$prefix/uv-$uv_version/bin/uv
+[ -x "$uv" ] || python3 -m pip install --quiet --upgrade --target "$prefix/uv-$uv_version" "uv==$uv_version"
 # Ray needs one Python version on every node, whatever each came with.
-[ -d "$prefix/venv" ] || "$prefix/uv/bin/uv" venv --python 3.11 "$prefix/venv"
-# The torch build follows the node's NVIDIA driver.
-"$prefix/uv/bin/uv" pip install --python "$prefix/venv" --torch-backend auto \
+[ -x "$prefix/venv/bin/python" ] || "$uv" venv --clear --python 3.11 "$prefix/venv"
+# The torch build follows the node's NVIDIA driver, unless you name a folder of wheels that has your own.
+[ -n "${UV_FIND_LINKS:-}" ] || export UV_TORCH_BACKEND=${UV_TORCH_BACKEND:-auto}
+# The package is built anew each time, since its native engine may have changed.
+"$uv" pip install --python "$prefix/venv" --reinstall-package hiersweep \
   --constraints "$checkout/constraints.txt" --editable "${checkout}[aws]" "ray==2.61.0"
 
 cat >"$prefix/environment" <<END
 export PATH="$prefix/venv/bin:\$PATH"
 export HIERSWEEP_STORE="$store"
-export RAY_USAGE_STATS_ENABLED=0
+export RAY_USAGE_STATS_ENABLED=0 no_grpc_proxy=127.0.0.1,localhost
 export RAY_JOB_STOP_WAIT_TIME_S=40  # time to checkpoint after \`ray job stop\`
 END
 grep -qs hiersweep/environment ~/.bashrc || echo 'source ~/.hiersweep/environment' >>~/.bashrc

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Runs install.sh twice with the real uv, for a copy of this checkout and in an empty home, and trains with what it
+# installed. It downloads every dependency. UV_FIND_LINKS may name a folder that has torch's wheel.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+home=$(mktemp -d)
+trap 'rm -rf "$home"' EXIT
+mkdir "$home/hiersweep"
+git ls-files -z | xargs -0 cp --parents -t "$home/hiersweep"
+cd "$home"
+export HOME=$home
+unset PYTHONPATH
+for _ in 1 2; do bash hiersweep/cluster/install.sh "$home/store"; done
+[ "$(wc -l <.bashrc)" = 1 ]
+source .bashrc
+[ "$(command -v ray)" = "$home/.hiersweep/venv/bin/ray" ]
+python -c "import boto3, orchestrator.remote.head"
+hiersweep sweep demo --quick --no-ray --no-mlflow 2>&1 | tee log
+grep -q "by the native back end. The store is $home/store." log
+echo PASSED
