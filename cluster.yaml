@@ -62,10 +62,20 @@ available_node_types:
     max_workers: 8
     node_config: {<<: *worker, InstanceType: g4dn.12xlarge}
 
+# Not the whole checkout: `ray up` reads every file of a folder that it mounts, even in .venv and runs.
 file_mounts:
-  ~/hiersweep: .
-rsync_filter: [.gitignore]
-rsync_exclude: ["**/.venv", "**/runs"]
+  ~/hiersweep/grammar: grammar
+  ~/hiersweep/hiersweep: hiersweep
+  ~/hiersweep/models: models
+  ~/hiersweep/orchestrator: orchestrator
+  ~/hiersweep/sweeps: sweeps
+  ~/hiersweep/cluster/install.sh: cluster/install.sh
+  ~/hiersweep/constraints.txt: constraints.txt
+  ~/hiersweep/hatch_build.py: hatch_build.py
+  ~/hiersweep/pyproject.toml: pyproject.toml
+  ~/hiersweep/README.md: README.md
+  ~/hiersweep/LICENSE: LICENSE
+rsync_exclude: ["**/__pycache__", "**/*.so"]
 
 setup_commands:
   - bash ~/hiersweep/cluster/install.sh s3://FILL-IN/runs
@@ -74,8 +84,10 @@ worker_setup_commands: []
 
 head_start_ray_commands:
   - ray stop
+  # When AWS grants only a part of a launch, Ray would wait ten minutes before it asks for the rest again.
   - >-
-    ulimit -n 65536; ray start --head --port=6379 --object-manager-port=8076 --num-cpus=0
+    ulimit -n 65536; RAY_AUTOSCALER_RECONCILE_REQUEST_STATUS_TIMEOUT_S=120
+    ray start --head --port=6379 --object-manager-port=8076 --num-cpus=0
     --dashboard-host=127.0.0.1 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Runs install.sh twice with the real uv, for a copy of this checkout and in an empty home, and trains with what it
-# installed. It downloads every dependency. UV_FIND_LINKS may name a folder that has torch's wheel.
+# Runs install.sh twice with the real uv, in an empty home with the files that cluster.yaml mounts, and trains with
+# what it installed. It downloads every dependency. UV_FIND_LINKS may name a folder that has torch's wheel.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 home=$(mktemp -d)
 trap 'rm -rf "$home"' EXIT
 mkdir "$home/hiersweep"
-git ls-files -z | xargs -0 cp --parents -t "$home/hiersweep"
+sed -n 's#^  ~/hiersweep/.*: ##p' cluster.yaml | xargs git ls-files -z | xargs -0 cp --parents -t "$home/hiersweep"
 cd "$home"
 export HOME=$home
 unset PYTHONPATH

@@ -15,10 +15,20 @@ auth:
   ssh_user: researcher
   ssh_private_key: ~/.ssh/hiersweep  # copied to the head, which starts the workers: make a key for this alone
 
+# Not the whole checkout: `ray up` reads every file of a folder that it mounts, even in .venv and runs.
 file_mounts:
-  ~/hiersweep: .
-rsync_filter: [.gitignore]
-rsync_exclude: ["**/.venv", "**/runs"]
+  ~/hiersweep/grammar: grammar
+  ~/hiersweep/hiersweep: hiersweep
+  ~/hiersweep/models: models
+  ~/hiersweep/orchestrator: orchestrator
+  ~/hiersweep/sweeps: sweeps
+  ~/hiersweep/cluster/install.sh: cluster/install.sh
+  ~/hiersweep/constraints.txt: constraints.txt
+  ~/hiersweep/hatch_build.py: hatch_build.py
+  ~/hiersweep/pyproject.toml: pyproject.toml
+  ~/hiersweep/README.md: README.md
+  ~/hiersweep/LICENSE: LICENSE
+rsync_exclude: ["**/__pycache__", "**/*.so"]
 
 setup_commands:
   - bash ~/hiersweep/cluster/install.sh /shared/hiersweep-runs

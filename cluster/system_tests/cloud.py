@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, urlencode
 
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.ec2.models import ec2_backends, elastic_network_interfaces
@@ -56,12 +56,15 @@ class Cloud:
         if "/ec2/" not in request.get("HTTP_AUTHORIZATION", ""):
             return self._moto(request, respond)
         body = request["wsgi.input"].read(int(request["CONTENT_LENGTH"]))
-        request["wsgi.input"], form = BytesIO(body), parse_qs(body.decode())
+        form = parse_qs(body.decode())
         if form["Action"] == ["RunInstances"]:
             self.launches += form["InstanceType"]
             if form["InstanceType"][0] in self.refused:
                 respond("400 Bad Request", [("Content-Type", "text/xml")])
                 return [_REFUSAL]
+            # AWS starts as many instances as it can, and moto as few as it may.
+            body = urlencode(form | {"MinCount": form["MaxCount"]}, doseq=True).encode()
+        request |= {"wsgi.input": BytesIO(body), "CONTENT_LENGTH": str(len(body))}
         with self._lock:
             return self._moto(request, respond)
 

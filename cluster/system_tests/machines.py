@@ -1,7 +1,6 @@
 """Machines with sshd, each in network, PID and mount namespaces of its own, on the network that run.sh made."""
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -74,15 +73,13 @@ class Machine:
 
 
 def ray(*arguments: object) -> None:
-    """One of Ray's commands, from the laptop."""
+    """One of Ray's commands, from the checkout on the laptop."""
     with (WORK / "ray.log").open("a") as log:
         subprocess.run(
-            ["ray", *map(str, arguments)], stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True
+            ["ray", *map(str, arguments)],
+            cwd=ROOT,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            check=True,
         )
-
-
-def checkout() -> str:
-    """A copy of the sources, since `ray up` reads every file of a folder that it mounts, even in .venv."""
-    for package in ("grammar", "hiersweep", "models", "orchestrator", "sweeps"):
-        shutil.copytree(ROOT / package, WORK / "checkout" / package, dirs_exist_ok=True)
-    return str(WORK / "checkout")

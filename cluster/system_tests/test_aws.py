@@ -21,7 +21,7 @@ from tests.orchestrator_tests.helpers import ROOT, command, finish, json_command
 
 from .cloud import ACCOUNT, STORE, Cloud
 from .laptop import ENDLESS, GATE, Running, project
-from .machines import GATEWAY, WORK, checkout, ray
+from .machines import GATEWAY, WORK, ray
 
 FILE = WORK / "cluster.yaml"
 CLUSTER = "--cluster", FILE
@@ -40,7 +40,7 @@ def account():
     runpy.run_path(str(ROOT / "cluster/prepare_aws.py"))["main"](flags)
     config = yaml.safe_load(FILE.read_text())
     config |= {"max_workers": 2, "idle_timeout_minutes": 0.25, "setup_commands": [SETUP]}
-    config |= {"auth": {"ssh_user": "root"}, "file_mounts": {"~/hiersweep": checkout()}}
+    config |= {"auth": {"ssh_user": "root"}, "rsync_exclude": []}  # the nodes compile no engine of their own
     for name, kind in config["available_node_types"].items():
         if name != "head":
             kind |= {"resources": {"CPU": 1, "GPU": 1, "memory": 2**32}, "max_workers": 2}
@@ -197,7 +197,9 @@ def test_with_its_node_types_hidden_the_cluster_grows_and_stop_ends_the_job(clou
     file = sweep_file(tmp_path, name="endless", base=ENDLESS, seeds=4)
     ids = {run.id for run in hiersweep.plan(file).runs}
     sweep = Running("sweep", file, "--no-mlflow", *CLUSTER, cwd=tmp_path)
-    sweep.wait_for(f"Training on the cluster at {head.address}:6379 (1 node now), on cores")
+    sweep.wait_for(
+        f"Training on the cluster at {head.address}:6379 (1 node now), on cores unless a node with a GPU"
+    )
 
     def cohorts():
         hosts = {instance.id for instance in cloud.running("worker")}

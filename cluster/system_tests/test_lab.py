@@ -10,7 +10,7 @@ from orchestrator.store.store import Store
 from tests.orchestrator_tests.helpers import ROOT, TINY, command, json_command, sweep_file, wait_for
 
 from .laptop import project
-from .machines import WORK, Machine, checkout, ray, run
+from .machines import WORK, Machine, ray, run
 
 FILE, STORE = WORK / "lab.yaml", WORK / "shared/runs"
 CLUSTER = "--cluster", FILE
@@ -27,7 +27,7 @@ def lab():
     config = yaml.safe_load((ROOT / "cluster/lab.yaml").read_text())
     config["provider"] |= {"head_ip": machines[0].address, "worker_ips": [machines[1].address]}
     config |= {"auth": {"ssh_user": "root", "ssh_private_key": str(key)}, "setup_commands": []}
-    config["file_mounts"] = {"~/hiersweep": checkout()}
+    config["rsync_exclude"] = []  # the nodes compile no engine of their own
     for node in ("head", "worker"):
         config[f"{node}_start_ray_commands"][-1] += " --num-cpus=1 --object-store-memory=100000000"
     FILE.write_text(json.dumps(config))
@@ -58,8 +58,14 @@ def test_a_search_on_the_users_data_trains_on_both_and_its_winner_names_the_user
     folder = project()
     sizes = [f"--set={name}_size=40" for name in ("train", "dev", "test", "gen")]
     command("data", *sizes, "--out", folder / "data/own", cwd=folder)
-    base = {name: value for name, value in TINY.items() if not name.endswith("_size")} | {"data_files": "data/own"}
-    search = {"extensions": ["../cell.py"], "base": base | {"cell": "gated"}, "space": {"hidden_size": [6, 8]}}
+    base = {name: value for name, value in TINY.items() if not name.endswith("_size")} | {
+        "data_files": "data/own"
+    }
+    search = {
+        "extensions": ["../cell.py"],
+        "base": base | {"cell": "gated"},
+        "space": {"hidden_size": [6, 8]},
+    }
     search |= {"tasks": ["question"], "budget": 2, "seeds": 1, "min_test_exact": 0}
     (folder / "look.yaml").write_text(json.dumps(search | {"confirm": {"candidates": 1, "seeds": 2}}))
     found = json_command("search", "look.yaml", "--no-mlflow", "--no-figures", *CLUSTER, cwd=folder)

@@ -46,7 +46,10 @@ def script():
     munge = ["/usr/sbin/munged", "--foreground", "--force", f"--socket={folder}/munge.socket", *files]
     servers = [subprocess.Popen(munge)]
     wait_for((folder / "munge.socket").exists)
-    servers += [subprocess.Popen(["/usr/sbin/slurmctld", "-D"]), subprocess.Popen(["/usr/sbin/slurmd", "-D", "-N", "compute-1"])]
+    servers += [
+        subprocess.Popen(["/usr/sbin/slurmctld", "-D"]),
+        subprocess.Popen(["/usr/sbin/slurmd", "-D", "-N", "compute-1"]),
+    ]
     wait_for(lambda: b"idle" in subprocess.run(["sinfo"], capture_output=True).stdout, 60)
     text = (ROOT / "cluster/slurm.sh").read_text()
     for theirs, ours in {"--nodes=2": "--nodes=1", "=16 --gpus-per-node=4": "=1"}.items():

@@ -65,6 +65,8 @@ class RayCluster(TuneBackend):
         name = self._config.get("cluster_name", f"at {self._address}")
         most = "" if hidden or nodes.awaited else f"up to {count(capacity.slots, 'cohort')} at a time "
         devices = "GPUs" if capacity.gpu else "cores"
+        if not most and not capacity.gpu and self.options.device == "auto":
+            devices += " unless a node with a GPU joins"
         return Place(
             f"the cluster {name} ({count(len(nodes.live), 'node')} now), {most}on {devices}", capacity.gpu
         )

@@ -62,7 +62,9 @@ class ClusterFile:
         if "available_node_types" in sections:
             for kind in sections["available_node_types"].mapping(_WANTED).values():
                 _check_numbers(kind.mapping(_WANTED))
-        self._config: dict[str, Any] = YAML(typ="safe", pure=True).load(read_text(path))
+        reader = YAML(typ="safe", pure=True)
+        reader.version = (1, 1)  # as Ray reads it, with `no` for false
+        self._config: dict[str, Any] = reader.load(read_text(path))
         self.name = str(self._config["cluster_name"])
         self.declared = _RAYS_DEFAULTS | self._config
         self.own_machines = self._provider["type"].value == "local"

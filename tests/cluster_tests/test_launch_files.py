@@ -3,6 +3,7 @@
 import runpy
 import shutil
 import subprocess
+import tomllib
 
 import boto3
 import pytest
@@ -31,6 +32,14 @@ def test_ray_accepts_the_file_and_adds_none_of_its_unsafe_defaults(name):
         (setup,) = config[f"{node}_setup_commands"]
         assert "cluster/install.sh" in setup
     assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
+
+
+@pytest.mark.parametrize("name", ["cluster.yaml", "cluster/lab.yaml"])
+def test_the_nodes_get_every_package_and_no_folder_that_may_hold_a_store(name):
+    mounts = yaml.safe_load((ROOT / name).read_text())["file_mounts"]
+    wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
+    assert all(far == f"~/hiersweep/{near}" and (ROOT / near).exists() for far, near in mounts.items())
+    assert {near for near in mounts.values() if (ROOT / near).is_dir()} == set(wheel["packages"])
 
 
 def test_nodes_install_the_ray_that_is_tested_here():

@@ -34,7 +34,11 @@ def folder(tmp_path_factory):
 def test_a_sweep_prints_its_results_on_stdout_and_its_messages_on_stderr(folder):
     done = command("sweep", "tiny.yaml", *PLAIN, cwd=folder)
     assert "medians" in done.stdout and "Spearman, hidden_size with test_exact" in done.stdout
-    assert done.stderr == "tiny: 3 runs, 3 in the store, 0 to train\nTrained 0, reused 3, failed 0.\n"
+    assert done.stderr.splitlines() == [
+        "tiny: 3 runs, 3 in the store, 0 to train",
+        f"The store is {folder / 'runs'}.",
+        "Trained 0, reused 3, failed 0.",
+    ]
 
 
 def test_status_counts_what_is_missing(folder):

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import re
 import signal
 import socket
 from contextlib import suppress
@@ -67,7 +68,10 @@ def story(tmp_path_factory):
     wait_for(lambda: not running(family), 60)
     checkpoints = store.checkpoints.latest()
     (folder / "slow").unlink()
-    continued = command("sweep", *ARGUMENTS, cwd=folder, env=home)
+    proxy = socket.create_server(("127.0.0.1", 0))
+    proxy.setblocking(False)
+    proxies = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{proxy.getsockname()[1]}")
+    continued = command("sweep", *ARGUMENTS, cwd=folder, env=home | proxies | {"no_proxy": "example.org"})
     return SimpleNamespace(**locals())
 
 
@@ -98,8 +102,22 @@ def test_ctrl_c_stops_and_the_next_start_continues_to_the_same_numbers(story, tm
 
 
 def test_none_of_rays_noise_is_shown(story):
+    ours = "tiny: ", "Training on ", "Ray is still starting", "Stopped.", "Continuing ", "Trained "
     for line in (story.interrupted.stderr + story.continued.stderr).splitlines():
-        assert line.startswith(("tiny: ", "Stopped.", "Continuing ", "Trained ", "Updating MLflow")), line
+        assert line.startswith((*ours, "Updating MLflow")), line
+
+
+def test_the_first_lines_say_where_it_trains(story):
+    assert re.fullmatch(
+        rf"Training on this machine \({re.escape(socket.gethostname())}\), with \d+ (core|GPU)s?, by the torch back "
+        rf"end\. The store is {re.escape(str(story.folder))}/runs\.",
+        story.interrupted.stderr.splitlines()[1],
+    )
+
+
+def test_the_embedded_ray_sends_nothing_to_a_proxy(story):
+    with story.proxy, pytest.raises(BlockingIOError):
+        story.proxy.accept()
 
 
 def test_the_same_command_again_trains_nothing_and_does_not_load_ray(story):
