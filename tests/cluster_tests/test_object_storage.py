@@ -1,11 +1,15 @@
 """The store on an S3 server on loopback."""
 
+import threading
+from dataclasses import replace
+
 import pytest
 
 import hiersweep
 from orchestrator.errors import StoreError
 from orchestrator.execution.options import Options
 from orchestrator.store import bundles
+from orchestrator.store.leases import Lease
 from orchestrator.store.store import Store
 from tests.orchestrator_tests.helpers import tiny
 
@@ -51,6 +55,30 @@ def test_many_records_are_read_from_a_bundle_and_the_listing_still_decides(s3, m
     data = store.files.read(bundle.path)
     store.files.write(bundle.path, data[:60] + bytes(40) + data[100:])
     assert store.results.records() == records
+
+
+@pytest.mark.parametrize(("renewals", "step"), [(1, 0), (2, 2)])
+def test_leases_are_read_together_and_found_although_they_are_renewed_meanwhile(s3, renewals, step):
+    workers, reader = Store(s3.uri).leases, Store(s3.uri)
+    leases = [Lease("session", {f"run-{number}": 0}) for number in range(8)]
+    for lease in leases:
+        workers.renew(lease)
+    steps, read = iter(range(1, renewals + 1)), reader.files.read
+
+    def renew():
+        for done in steps:
+            for lease in leases:
+                workers.renew(replace(lease, steps=dict.fromkeys(lease.steps, done)))
+
+    def read_late(path):
+        together.wait()
+        return read(path)
+
+    together, reader.files.read = threading.Barrier(len(leases), renew, timeout=60), read_late
+    assert [lease.steps for lease in reader.leases.live()] == [{f"run-{n}": step} for n in range(8)]
+    for lease in leases:
+        workers.release(lease)
+    assert not reader.files.sealed("leases")
 
 
 def test_an_outage_that_outlasts_the_clients_own_tries_is_sat_out(s3):
