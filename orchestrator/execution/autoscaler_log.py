@@ -35,9 +35,9 @@ def _size(path: Path) -> int:
 def _setup_output(path: Path, instance: str) -> str:
     """The last words of a setup command. Those of all nodes are mixed in one file, between Ray's own lines."""
     text = _COLOUR.sub("", _read(path, _size(path) - _TAIL_BYTES).decode(errors="replace"))
-    before, found, _ = text.rpartition(f"ray-node-status=update-failed on ['{instance}']")
-    if not found:
-        before = text.rpartition("New status: update-failed")[0]
+    before = (
+        text.rpartition(f"NodeUpdater: {instance}: Applied config")[0] or text
+    )  # logged after a failure too
     before = re.sub(r"(?s)Full traceback: .*?(?=\n\d{4}-\d\d-\d\d |\Z)", "", before)
     # Each command's output follows a line of Ray's that shows the command.
     outputs = [
@@ -45,7 +45,8 @@ def _setup_output(path: Path, instance: str) -> str:
         for part in before.split("Full command is")[1:]
     ]
     alarming = [lines for lines in outputs[-8:] if any(map(_ALARMING.search, lines[-4:]))]
-    return " / ".join((alarming or outputs or [[]])[-1][-4:])[-600:] or "it printed nothing"
+    distinct = list(dict.fromkeys((alarming or outputs or [[]])[-1]))  # nodes that fail together say the same
+    return " / ".join(distinct[-4:])[-600:] or "it printed nothing"
 
 
 def failures_since(logs: Path, position: int | None) -> tuple[list[Failure], int]:

@@ -105,8 +105,10 @@ def test_the_causes_are_read_from_the_autoscalers_logs_once(tmp_path):
         log.write(refusal[:-5])
     (tmp_path / "monitor.out").write_text(
         f"{stamp}VVINFO c.py:1 -- Full command is `ssh install.sh`\nInstalling\r\n\x1b[31merror: No space\x1b[0m\r\n"
+        "Installing\nerror: No space\n"  # of another node
         f"{stamp}VVINFO c.py:1 -- Full command is `ssh uptime`\n10:00 up 1 min\n"
-        f"{stamp}INFO d.py:1 -- Set tag ray-node-status=update-failed on ['i-1']\n"
+        f"{stamp}INFO d.py:1 -- NodeUpdater: i-1: Applied config 1a2b\n"
+        f"{stamp}VVINFO c.py:1 -- Full command is `ssh uptime`\nerror: of a later node\n"
     )
     found, position = failures_since(tmp_path, start)
     assert found == [
