@@ -1,7 +1,7 @@
 """What a machine without a GPU can offer in place of CUDA's graphs and its count of memory."""
 
 import weakref
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 from typing import Any
@@ -30,7 +30,7 @@ class RecordedGraph(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.replays = 0
-        self._calls: list[tuple[Callable[..., Any], Any, Any, list[Tensor]]] = []
+        self._calls: list[tuple[Any, ...]] = []
         self._overwritten: list[tuple[Tensor, Tensor]] = []
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -87,7 +87,7 @@ def recorded_graphs() -> Iterator[None]:
         yield
 
 
-_LAYOUTS: dict[Hashable, tuple[torch.Size, tuple[int, ...], torch.dtype]] = {}
+_LAYOUTS: dict[Any, tuple[torch.Size, tuple[int, ...], torch.dtype]] = {}
 
 
 def _remembered(operator: Any, args: Any, kwargs: Any) -> Any:

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from orchestrator.command import new_app, run_app
 
-COMMANDS = ("sweep", "status", "report", "search", "data", "evaluate", "ui")
+COMMANDS = ("sweep", "status", "report", "search", "data", "evaluate", "ui", "check")
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 class ClusterError(RuntimeError):
-    """A cluster gets no nodes, or contact with it is lost. The message has the remedy. Commands exit with status 1."""
+    """No node or no sound GPU is to be had, or a cluster is out of reach. The message has the remedy; exit status 1."""
 
 
 class StoreError(RuntimeError):

@@ -25,7 +25,7 @@ def sweep(
     seeds: flags.Seeds = None,
     quick: flags.Quick = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Count the runs, and estimate time and disk space.")
+        bool, typer.Option("--dry-run", help="Count the runs, and estimate time, memory and disk space.")
     ] = False,
     show_list: Annotated[bool, typer.Option("--list", help="Show the bundled sweeps.")] = False,
     store: flags.StoreFlag = flags.DEFAULT_STORE,
@@ -143,6 +143,7 @@ def _estimate(
     config: dict[str, Any],
 ) -> None:
     from orchestrator.execution.estimates import estimate
+    from orchestrator.execution.footprint import footprint
     from orchestrator.execution.sizing import cluster_estimate
 
     complete = store.results.complete(run.id for run in plan.runs) if store else set()
@@ -155,6 +156,8 @@ def _estimate(
             missing, nodes, options, saved, config.get("idle_timeout_minutes", 5)
         )
         figures |= disk
+    memory, more = footprint(missing, options, nodes, config)
+    text, figures = f"{text}\n{memory}", figures | more
     head = f"{plan.title}: {count(len(plan.runs), 'run')}" + (
         f", {len(complete):,} in the store, {len(missing):,} to train"
         if store

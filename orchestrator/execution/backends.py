@@ -1,5 +1,6 @@
 """What the driver asks of a place to train, and the simplest such place: this process."""
 
+import os
 import socket
 import threading
 from collections.abc import Mapping, Sequence
@@ -9,10 +10,12 @@ from typing import Protocol
 from orchestrator.console import count
 from orchestrator.errors import InputError
 from orchestrator.execution.capacity import Capacity, cpu_capacity, local_memory
-from orchestrator.execution.jobs import Job
+from orchestrator.execution.children import run_in_child
+from orchestrator.execution.jobs import GpuLost, GpuRetired, Job
 from orchestrator.execution.options import Options
 from orchestrator.spec.runs import Run
 from orchestrator.store.checkpoints import Checkpoint
+from orchestrator.store.faults import Gpu
 
 NO_GPU = "--device cuda: there is no GPU that torch can use {}. Use --device cpu, or install a CUDA build of torch."
 
@@ -50,6 +53,9 @@ class Backend(Protocol):
     def run(self, jobs: Sequence[Job], stop: threading.Event) -> Round:
         """Return when the jobs have ended, or soon after `stop` is set. The store says what became of them."""
 
+    def retire(self, gpus: set[Gpu]) -> bool:
+        """Give these GPUs no more jobs. Returns whether any other is left."""
+
     def close(self) -> None: ...
 
 
@@ -72,15 +78,19 @@ def this_machine(slots: int, gpus: int) -> Place:
 
 
 class InProcess:
+    """After an error of CUDA's that lasts, this process cannot train again, so each later job gets a child."""
+
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._gpu = False
+        self._gpu = self._spoilt = False
+        self._visible: list[str] = []
 
     def locate(self) -> Place:
         return this_machine(1, min(1, local_gpus(self._options)))
 
     def start(self) -> None:
-        self._gpu = local_gpus(self._options) > 0
+        gpus, named = local_gpus(self._options), os.environ.get("CUDA_VISIBLE_DEVICES")
+        self._gpu, self._visible = gpus > 0, named.split(",") if named else list(map(str, range(gpus)))
 
     def capacity(self) -> Capacity:
         return Capacity(1, gpu=True) if self._gpu else cpu_capacity(1, local_memory())
@@ -92,9 +102,23 @@ class InProcess:
         from orchestrator.execution.worker import Worker
 
         for job in jobs:
-            if not stop.is_set():
-                Worker(job, stop.is_set).work()
+            try:
+                if stop.is_set():
+                    break
+                if self._spoilt:
+                    run_in_child(job, stop.is_set, {"CUDA_VISIBLE_DEVICES": ",".join(self._visible)})
+                else:
+                    Worker(job, stop.is_set).work()
+            except GpuLost:
+                self._spoilt = True
+            except GpuRetired:
+                break
         return Round()
+
+    def retire(self, gpus: set[Gpu]) -> bool:
+        left = [gpu for gpu in self._visible if (socket.gethostname(), gpu) not in gpus]
+        self._visible = left or self._visible
+        return bool(left)
 
     def close(self) -> None:
         pass

@@ -13,10 +13,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from orchestrator.errors import StoreError
-from orchestrator.execution.jobs import GPU_LOST, GpuLost, Job
+from orchestrator.execution.jobs import GPU_LOST, GpuLost, GpuRetired, Job
 from orchestrator.execution.signals import Interrupts
 
-_STORE_ERROR = 74
+_STORE_ERROR, _GPU_RETIRED = 74, 76
 
 
 def run_in_child(job: Job, stop: Callable[[], bool], environment: Mapping[str, str]) -> None:
@@ -40,6 +40,8 @@ def run_in_child(job: Job, stop: Callable[[], bool], environment: Mapping[str, s
             raise StoreError(message.read())
     if child.returncode == GPU_LOST:
         raise GpuLost
+    if child.returncode == _GPU_RETIRED:
+        raise GpuRetired
 
 
 def _main() -> None:
@@ -59,6 +61,8 @@ def _main() -> None:
         with open(sys.argv[1], "w") as message:
             message.write(str(error))
         sys.exit(_STORE_ERROR)
+    except GpuRetired:
+        sys.exit(_GPU_RETIRED)
     except GpuLost:
         os._exit(GPU_LOST)  # an orderly exit would call the spoilt GPU
 

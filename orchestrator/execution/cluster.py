@@ -72,8 +72,21 @@ class RayCluster(TuneBackend):
         )
 
     def start(self) -> None:
+        self.vet()
+        if self._autoscaling:
+            self._autoscaling.start()
+
+    def _trainers(self) -> list[dict[str, Any]]:
         gpu = self.capacity().gpu
-        able = [node for node in self._live() if room(node["Resources"], self.options, gpu).slots]
+        return [node for node in self._live() if room(node["Resources"], self.options, gpu).slots]
+
+    def ask_trainers(self, function: Any, *arguments: Any) -> list[Any]:
+        """Call a function on each node that can train, with the GPUs that a sweep would use there."""
+        return self._ask(self._trainers(), function, *arguments, with_gpus=self.capacity().gpu)
+
+    def vet(self) -> None:
+        """Raises InputError unless every node that could train now is fit to."""
+        gpu, able = self.capacity().gpu, self._trainers()
         self._store.leases.greet(self._session)
         facts = self._store.files.location, self._session, code_digest(), self.options.device
         if problem := next(filter(None, self._ask(able, objection, *facts)), None):
@@ -83,8 +96,6 @@ class RayCluster(TuneBackend):
                 f"Node {host} lacks the native engine, so it trains by the torch back end, which is several times "
                 "slower. Install a C compiler there, and then hiersweep again."
             )
-        if self._autoscaling:
-            self._autoscaling.start()
 
     def _connect(self) -> None:
         address = self.options.cluster or ""
@@ -130,7 +141,9 @@ class RayCluster(TuneBackend):
             [node["Resources"] for node in self._live()], declared_workers(self._config), self._hidden
         )
 
-    def _ask(self, nodes: list[dict[str, Any]], function: Any, *arguments: Any) -> list[Any]:
+    def _ask(
+        self, nodes: list[dict[str, Any]], function: Any, *arguments: Any, with_gpus: bool = False
+    ) -> list[Any]:
         """Call a function on each node. One that is lost meanwhile gives no answer."""
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -138,7 +151,8 @@ class RayCluster(TuneBackend):
         task = ray.remote(num_cpus=0, max_retries=0)(function)
         asked = {
             task.options(
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
+                num_gpus=node["Resources"].get("GPU", 0) * with_gpus,
             ).remote(*arguments): node["NodeManagerHostname"]
             for node in nodes
         }

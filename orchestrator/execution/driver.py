@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import grammar
@@ -14,6 +14,7 @@ from orchestrator.console import count, say
 from orchestrator.errors import InputError
 from orchestrator.execution.backends import Backend, InProcess
 from orchestrator.execution.failures import record_failure
+from orchestrator.execution.gpu_watch import GpuWatch
 from orchestrator.execution.jobs import Job
 from orchestrator.execution.options import Options
 from orchestrator.execution.packing import pack
@@ -23,6 +24,7 @@ from orchestrator.execution.sizing import repack
 from orchestrator.spec.extensions import activate
 from orchestrator.spec.plans import Plan
 from orchestrator.spec.runs import Run
+from orchestrator.store.faults import Faults
 from orchestrator.store.files import stamp
 from orchestrator.store.results import COMPLETE, Entry
 from orchestrator.store.store import Store
@@ -68,6 +70,8 @@ class Driver:
         self.store, self.options, self._session = store, options, stamp()
         self._interrupts, self._exits = Interrupts(), ExitStack()
         self._backend: Backend | None = None
+        self._faults = Faults(store.files, self._session)
+        self._gpus = GpuWatch(self._faults, options.device)
         self._told_of_slowness = False
         self._store_named = False
         self.mirror = BackgroundMirror(store, self._interrupts.stop) if options.mlflow else None
@@ -104,7 +108,7 @@ class Driver:
         if self.mirror:
             self.mirror.follow(plan)
         if missing:
-            monitor = Monitor(store, plan.title, missing, reused, before)
+            monitor = Monitor(store, plan.title, missing, reused, before, self._gpus.tell)
             monitor.start()
             try:
                 self._train(plan, missing, before)
@@ -149,6 +153,7 @@ class Driver:
         if not self._backend:
             self._backend = backend = _backend(self.options, self.store, self._session, self._interrupts.stop)
             self._exits.callback(self.store.leases.clear_stop, self._session)
+            self._exits.callback(self._faults.clear)
             self._exits.callback(backend.close)
             place = backend.locate()
             self._interrupts.catch()
@@ -197,7 +202,9 @@ class Driver:
             tries.update(starts.values())
             for run in free:
                 if tries[starts[run.id]] > _FRUITLESS_ROUNDS:
-                    record_failure(store, run, f"{_DIED}\n{deaths}".strip(), _DIED)
+                    fault = self._gpus.last_fault(run.id)
+                    cause = (fault.trace, fault.error) if fault else (f"{_DIED}\n{deaths}".strip(), _DIED)
+                    record_failure(store, run, *cause)
             free = [run for run in free if tries[starts[run.id]] <= _FRUITLESS_ROUNDS]
             # A run whose workers keep dying gets a last try alone, where it takes no other down with it.
             alone = {run.id for run in free if tries[starts[run.id]] == _FRUITLESS_ROUNDS}
@@ -208,13 +215,13 @@ class Driver:
             if resumed := sum(run.id in checkpoints for run in free):
                 say(f"Continuing {count(resumed, 'run')} from checkpoints.")
             if cohorts:
-                location = store.files.location
-                jobs = [
-                    Job(location, self._session, runs, self.options, capacity.gpu, plan.extensions)
-                    for runs in cohorts
-                ]
+                job = Job(
+                    store.files.location, self._session, [], self.options, capacity.gpu, plan.extensions
+                )
+                jobs = [replace(job, runs=runs, last_resort=self._gpus.last_resort) for runs in cohorts]
                 ended = self._backend.run(jobs, stop)
                 deaths = ended.deaths or deaths
-                if ended.outgrown:
+                if (not stop.is_set() and self._gpus.review(self._backend, capacity.gpu)) or ended.outgrown:
                     tries.subtract(starts.values())
+                if ended.outgrown:
                     say("The cluster has changed, so what is left is packed again.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.console import count, duration
+from orchestrator.console import count, duration, size
 from orchestrator.execution.capacity import cpu_capacity, local_cores, local_memory
 from orchestrator.execution.options import Options
 from orchestrator.execution.packing import makespan, pack, run_cost, work
@@ -58,11 +58,10 @@ def estimate(
         "min_steps plus five times its patience. Trust it to a factor of two. Disk: 4 bytes a stored weight, "
         f"{_BYTES_PER_PREDICTION} a prediction and {_BYTES_PER_EXAMPLE} a training example."
     )
-    size = f"{disk / 1e9:.1f} GB" if disk >= 1e9 else f"{disk / 1e6:.1f} MB"
     text = (
         f"About {duration(seconds)} on {count(capacity.slots, 'core')} in {count(len(cohorts), 'cohort')}, "
     )
-    text += f"and {size} of disk.\n{method}"
+    text += f"and {size(disk)} of disk.\n{method}"
     return text, {
         "seconds": round(seconds),
         "disk_bytes": disk,

@@ -56,10 +56,20 @@ def _recording(path: Path) -> Iterator[Show]:
 
 class Monitor(threading.Thread):
     def __init__(
-        self, store: Store, title: str, runs: Sequence[Run], reused: int, before: dict[str, Entry]
+        self,
+        store: Store,
+        title: str,
+        runs: Sequence[Run],
+        reused: int,
+        before: dict[str, Entry],
+        news: Callable[[], None] = lambda: None,
     ) -> None:
-        """`runs` are to be trained. `before` is the index from before that, whose failures are not ours."""
+        """`runs` are to be trained. `before` is the index from before that, whose failures are not ours.
+
+        `news` is called at every look, to say what else has happened.
+        """
         super().__init__(daemon=True)
+        self._news = news
         self._store, self._title, self._reused, self._before = (
             Store(store.files.location),
             title,
@@ -74,6 +84,7 @@ class Monitor(threading.Thread):
 
     def _look(self) -> tuple[int, float, str]:
         """The runs that have ended, the share of the work that is done, and a line of text."""
+        self._news()
         leases = self._store.leases.live()
         index = self._store.results.index(self._runs)
         ended = {

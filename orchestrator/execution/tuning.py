@@ -19,11 +19,13 @@ from typing import Any
 from orchestrator.errors import ClusterError, StoreError
 from orchestrator.execution.backends import Round
 from orchestrator.execution.capacity import Capacity
+from orchestrator.execution.fences import Fences
 from orchestrator.execution.fitness import objection
-from orchestrator.execution.jobs import Job
+from orchestrator.execution.jobs import GPU_LOST, GpuLost, GpuRetired, Job
 from orchestrator.execution.options import Options
 from orchestrator.spec.runs import Run
 from orchestrator.store.checkpoints import Checkpoint
+from orchestrator.store.faults import Gpu
 from orchestrator.store.files import stamp
 from orchestrator.store.store import Store
 
@@ -66,6 +68,8 @@ def import_ray() -> Any:
 
 
 def _trial(config: dict[str, str]) -> dict[str, str]:
+    import ray
+
     from orchestrator.execution.worker import Worker
 
     job = Job.decode(config["job"])
@@ -74,8 +78,13 @@ def _trial(config: dict[str, str]) -> dict[str, str]:
         time.sleep(_SECOND_LOOK_SECONDS)
         if problem := check():
             return {"store_error": problem}
+    here = ray.get_runtime_context().get_node_id()
     try:
-        Worker(job).work()
+        Worker(job, node=next(node for node in ray.nodes() if node["NodeID"] == here)).work()
+    except GpuLost:  # Tune would reuse this process, and tries a trial whose process has died again
+        os._exit(GPU_LOST)
+    except GpuRetired:
+        return {"store_error": "", "retired": "yes"}
     except StoreError as error:  # returned, since Tune would retry an exception
         return {"store_error": str(error)}
     return {"store_error": ""}
@@ -97,6 +106,8 @@ class _Tuning(threading.Thread):
         self.waiting = deque(jobs)
         self.started: dict[str, Job] = {}
         self.deaths = ""
+        self.retired = False
+        """A trial was given a retired GPU. It must be fenced off, or it would be given every job that waits."""
         self.abort = threading.Event()
         self.error: BaseException | None = None
 
@@ -117,7 +128,7 @@ class _Tuning(threading.Thread):
         class Queue(tune.search.Searcher):
             def suggest(self, trial_id: str) -> Any:
                 tuning = _tuning(key)
-                if tuning._no_more.is_set() or tuning.error or not tuning.waiting:
+                if tuning._no_more.is_set() or tuning.error or tuning.retired or not tuning.waiting:
                     return self.FINISHED
                 if len(tuning.started) >= tuning.slots:  # Tune's own limit cannot follow a growing cluster
                     return None
@@ -128,6 +139,8 @@ class _Tuning(threading.Thread):
                 _tuning(key).started.pop(trial_id, None)
                 if result and result.get("store_error"):
                     _tuning(key).error = StoreError(result["store_error"])
+                if result and result.get("retired"):
+                    _tuning(key).retired = True
 
             def save(self, checkpoint_path: str) -> None:
                 pass
@@ -162,7 +175,7 @@ class _Tuning(threading.Thread):
 
 class TuneBackend:
     def __init__(self, options: Options) -> None:
-        self.options = options
+        self.options, self._fences = options, Fences()
 
     def capacity(self) -> Capacity:
         raise NotImplementedError
@@ -180,7 +193,7 @@ class TuneBackend:
         tuning.start()
         looked = changed = time.monotonic()
         outgrown, most = False, max(planned.slots, 1)
-        while tuning.is_alive() and not (stop.is_set() or tuning.error or outgrown):
+        while tuning.is_alive() and not (stop.is_set() or tuning.error or outgrown or tuning.retired):
             tuning.join(0.1)
             if time.monotonic() - looked > 1:
                 now, looked = self.capacity(), time.monotonic()
@@ -198,10 +211,13 @@ class TuneBackend:
             self._wind_down(tuning, jobs[0])
         if tuning.error and not stop.is_set():
             raise tuning.error
-        if outgrown and not stop.is_set():
+        if (outgrown or tuning.retired) and not stop.is_set():
             tuning.join()
             Store(jobs[0].store).leases.clear_stop(jobs[0].session)
         return Round(outgrown, tuning.deaths)
+
+    def retire(self, gpus: set[Gpu]) -> bool:
+        return self._fences.hold(gpus)
 
     def _outgrown(self, left: Sequence[Job], planned: Capacity, now: Capacity) -> bool:
         """Whether GPUs have come or gone, or new slots stand empty that smaller cohorts would fill."""

@@ -84,7 +84,7 @@ class Checkpoints:
         }
         if checkpoint.crc is not None:
             files = {"": (f"{checkpoint.name}/{checkpoint.run_id}.safetensors", checkpoint.crc)}
-        arrays = {}
+        arrays: dict[str, Any] = {}
         for prefix, (path, crc) in files.items():
             try:
                 data = self._files.read(f"{folder}/states/{path}")

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from orchestrator.store.files import Files, stamp
 
@@ -22,6 +22,7 @@ class Fault:
     trace: str = ""
     wrong: bool = False
     """The GPU's numbers disagree with the CPU's. Otherwise it met an error that lasts."""
+    name: str = field(default_factory=stamp)
 
     @property
     def strikes(self) -> int:
@@ -48,7 +49,7 @@ class Faults:
         self._files, self._folder = files, f"signals/{session}.faults"
 
     def add(self, fault: Fault) -> None:
-        self._files.seal(f"{self._folder}/{stamp()}", "json", json.dumps(asdict(fault)).encode())
+        self._files.seal(f"{self._folder}/{fault.name}", "json", json.dumps(asdict(fault)).encode())
 
     def all(self) -> list[Fault]:
         """Oldest first."""
