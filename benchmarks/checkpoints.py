@@ -78,7 +78,7 @@ class Watch:
                     time.sleep(len(data) / self._rate)
             if not self.over():
                 self.spent["bytes"] += len(data)
-                self.spent["checkpoints"] += path.startswith("checkpoints/markers")
+                self.spent["checkpoints"] += path.startswith("checkpoints/series")
             real(files, path, data, durable)
 
         return slowly

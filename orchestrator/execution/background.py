@@ -1,5 +1,6 @@
 """A thread on which a worker writes to the store, in order, while it trains."""
 
+import ctypes
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -7,6 +8,8 @@ from typing import Self
 
 _SWITCH_SECONDS = 1e-4
 """Every call to torch gives up the interpreter's lock, and by default waits 5 ms for a busy thread to return it."""
+_trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: 0)
+"""glibc keeps what a thread frees for that thread, which comes to hundreds of megabytes of old weights."""
 
 
 class Background:
@@ -21,6 +24,7 @@ class Background:
 
     def __exit__(self, *_: object) -> None:
         self._thread.shutdown()
+        _trim(0)
         sys.setswitchinterval(self._interval)
 
     def submit(self, task: Callable[[], None]) -> None:
@@ -29,6 +33,7 @@ class Background:
         def run() -> int:
             earlier.result()
             task()
+            _trim(0)
             return 0
 
         self._last = self._thread.submit(run)

@@ -22,7 +22,8 @@ from orchestrator.store.store import Store
 
 _SLICE_SECONDS = 0.5
 _FIRST_CHECKPOINT_SECONDS = 10.0
-_RUNS_AT_A_TIME = 4
+_RUNS_AT_A_TIME = 2
+"""One is scored while the other is written. More would take memory, and only wait for the interpreter's lock."""
 
 
 class Stopped(Exception):

@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.store.files import Files, age, is_stamp, stamp
+from orchestrator.store.files import Files, Sealed, age, is_stamp, stamp
 
 if TYPE_CHECKING:
     from models.state import RunState
@@ -42,9 +42,14 @@ class Checkpoints:
         self._files = files
         self._markers: dict[str, list[Checkpoint]] = {}
 
+    def _marker_files(self, folder: str) -> list[Sealed]:
+        """Markers with `parts` have a folder of their own, where a release that cannot read them does not look."""
+        kinds = ("markers", "series") if folder == "checkpoints" else ("markers",)
+        return [file for kind in kinds for file in self._files.sealed(f"{folder}/{kind}")]
+
     def _read(self, folder: str, tries: int = 3) -> list[Checkpoint]:
         markers = {}
-        for file in self._files.sealed(f"{folder}/markers"):
+        for file in self._marker_files(folder):
             try:
                 if file.path in self._markers:
                     markers[file.path] = self._markers[file.path]
@@ -108,7 +113,7 @@ class Checkpoints:
             n for n in self._files.names("checkpoints/states") if is_stamp(n) and age(n) > _ABANDONED_SECONDS
         }
         left = left.union(*(c.folders for c in committed if c.name in spent))
-        for file in self._files.sealed("checkpoints/markers"):
+        for file in self._marker_files("checkpoints"):
             if file.parts[0] in spent | (left - needed):
                 self._files.delete(file.path)
         for name in left.difference(*(c.folders for c in committed if c.name in needed)):

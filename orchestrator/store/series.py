@@ -56,7 +56,7 @@ class CheckpointSeries:
                 }
                 for run, state in states.items()
             }
-            marker = self._files.seal(f"checkpoints/markers/{name}", "json", json.dumps(runs).encode())
+            marker = self._files.seal(f"checkpoints/series/{name}", "json", json.dumps(runs).encode())
         except StoreError:
             self._files.delete(f"checkpoints/states/{name}", folder=True)
             raise

@@ -7,8 +7,12 @@ from functools import partial
 
 import polars as pl
 import pytest
+import typer
+from typer.testing import CliRunner
 
 import hiersweep
+from models import backends
+from orchestrator.evaluate import evaluate
 
 from .helpers import IN_PROCESS, PLAIN, ROOT, command, json_command, sweep_file
 
@@ -91,10 +95,20 @@ def test_evaluating_a_run_on_its_own_data_gives_its_stored_metrics(folder):
 
 
 @pytest.mark.parametrize("name", CHECKPOINTS)
-def test_the_authors_checkpoints_give_their_predictions_and_metrics(conformance, tmp_path, name):
+@pytest.mark.parametrize("backend", ["native", "torch"])
+def test_the_authors_checkpoints_give_their_predictions_and_metrics(
+    conformance, tmp_path, monkeypatch, name, backend
+):
+    if backend == "torch":
+        monkeypatch.setattr(backends, "library", lambda: None)
+    elif not backends.library():
+        pytest.skip("needs an installation with a C compiler")
+    monkeypatch.chdir(tmp_path)
+    (app := typer.Typer()).command()(evaluate)
     folder, data = conformance / "checkpoints", conformance / "data" / name.split("_")[0]
     arguments = ["--data", data, "--vocabulary", folder / "index.txt", "--limit", 500, "--out", "p.tsv"]
-    metrics = json_command("evaluate", folder / name, *arguments, cwd=tmp_path)
+    done = CliRunner().invoke(app, [*map(str, [folder / name, *arguments]), "--json"], catch_exceptions=False)
+    metrics = json.loads(done.stdout)
     ours, theirs = (
         path.read_text().splitlines() for path in (tmp_path / "p.tsv", folder / f"{name}.predictions.tsv")
     )

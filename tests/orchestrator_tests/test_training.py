@@ -168,9 +168,13 @@ def test_every_condition_of_every_bundled_sweep_trains(tmp_path):
         assert outcome.trained + outcome.reused == outcome.planned, name
 
 
-def test_a_store_of_format_1_opens_whole(tmp_path):
+@pytest.mark.parametrize("series", [False, True], ids=["checkpoints of one file", "checkpoints in a series"])
+def test_a_store_of_format_1_opens_whole(tmp_path, series):
     shutil.copytree(ROOT / "tests" / "stores" / "format-1", tmp_path / "old")
     sweep, store = tmp_path / "old" / "fixture.yaml", tmp_path / "old" / "store"
+    if series:
+        shutil.rmtree(store / "checkpoints")
+        shutil.copytree(ROOT / "tests/stores/format-1-series", store / "checkpoints")
     expected = pl.read_json(tmp_path / "old" / "expected.json")
     runs = hiersweep.load_runs(sweep, store)
     assert_frame_equal(runs.select(expected.columns), expected, check_dtypes=False)
