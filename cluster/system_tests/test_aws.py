@@ -78,8 +78,10 @@ def training():
 
 
 def mlflow(path, **body):
-    url = f"http://127.0.0.1:5123/api/2.0/mlflow/{path}"
-    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    headers = {"Content-Type": "application/json", "Origin": "http://127.0.0.1:5123"}  # as from a browser
+    request = urllib.request.Request(
+        f"{headers['Origin']}/api/2.0/mlflow/{path}", json.dumps(body).encode(), headers
+    )
     with urllib.request.urlopen(request, timeout=60) as answer:
         return json.load(answer)
 
@@ -159,7 +161,7 @@ def test_a_users_sweep_outlives_the_laptop_and_a_worker_and_is_seen_in_mlflow(cl
     assert page.startswith("own: http://127.0.0.1:5123/#/experiments/"), ui.messages
     experiment = {"experiment_ids": [page.split("/")[-2]]}
     runs = wait_for(
-        lambda: [r for r in mlflow("runs/search", **experiment)["runs"] if "metrics" in r["data"]]
+        lambda: [r for r in mlflow("runs/search", **experiment).get("runs", []) if "metrics" in r["data"]]
     )
     assert {run["info"]["status"] for run in runs} == {"RUNNING"}
 

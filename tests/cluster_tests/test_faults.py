@@ -76,13 +76,15 @@ def test_killing_the_driver_and_a_worker_changes_no_number(tmp_path):
     assert "equal bit for bit" in script.stdout and "Left behind" not in script.stdout
 
 
-def test_a_ray_that_does_not_start_in_time_is_started_again(tmp_path):
+def test_a_ray_that_does_not_start_in_time_says_what_it_waits_for_and_is_started_again(tmp_path):
     program = """
 import psutil
-from orchestrator.execution.embedded import EmbeddedRay
+from orchestrator.execution import embedded
 from orchestrator.execution.options import Options
 
-class Slow(EmbeddedRay):
+embedded._QUIET_SECONDS = 0.3
+
+class Slow(embedded.EmbeddedRay):
     first = None
 
     def _start_ray(self, ray):
@@ -106,7 +108,11 @@ assert backend.first and not psutil.wait_procs(backend.first, 60)[1]
 assert ray.get(ray.remote(lambda: 7).remote()) == 7
 backend.close()
 """
-    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True, timeout=400)
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True, timeout=400
+    )
+    assert done.returncode == 0, done.stderr
+    assert "it waits for its node manager (raylet)" in done.stderr and "--no-ray" in done.stderr
 
 
 def test_a_failed_run_keeps_its_traceback_stops_no_other_and_is_tried_again(store, plan, monkeypatch):
