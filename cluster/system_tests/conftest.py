@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from .aws import account, cloud, head  # noqa: F401
 from .machines import QUIET, WORK, run
 
 

@@ -1,75 +1,19 @@
-"""cluster.yaml, with Ray's real AWS provider and autoscaler. The tests share one cluster, and run in order.
-
-A worker has one core and one logical GPU: Ray assigns it, and the core does the work.
-"""
+"""Sweeps on a cluster on AWS that grows, loses workers and shrinks."""
 
 import csv
 import json
 import os
-import runpy
-import shutil
 import signal
 import urllib.request
 
-import boto3
-import pytest
-import yaml
-
 import hiersweep
 from orchestrator.store.store import Store
-from tests.orchestrator_tests.helpers import ROOT, command, finish, json_command, sweep_file, wait_for
+from tests.orchestrator_tests.helpers import command, finish, json_command, sweep_file, wait_for
 
-from .cloud import ACCOUNT, STORE, Cloud
+from .aws import CLUSTER, FILE, TYPES, assert_nothing_is_asked_for
+from .cloud import STORE
 from .laptop import ENDLESS, GATE, Running, project
-from .machines import GATEWAY, WORK, ray
-
-FILE = WORK / "cluster.yaml"
-CLUSTER = "--cluster", FILE
-TYPES = {"g5.12xlarge", "g6.12xlarge", "g4dn.12xlarge"}
-# There is no route to a package index, so this stands in for cluster/install.sh.
-SETUP = '[ -z "$FULL_DISK" ] || { echo Installing; echo "error: No space left on device" >&2; exit 2; }'
-
-
-@pytest.fixture(scope="module")
-def account():
-    os.environ.update(ACCOUNT)
-    cloud = Cloud()
-    shutil.copy(ROOT / "cluster.yaml", FILE)
-    image = boto3.client("ec2").describe_images()["Images"][0]["ImageId"]
-    flags = ["--bucket", "lab-runs", "--ssh-from", GATEWAY, "--image", image, "--config", str(FILE)]
-    runpy.run_path(str(ROOT / "cluster/prepare_aws.py"))["main"](flags)
-    config = yaml.safe_load(FILE.read_text())
-    config |= {"max_workers": 2, "idle_timeout_minutes": 0.25, "setup_commands": [SETUP]}
-    config |= {"auth": {"ssh_user": "root"}, "rsync_exclude": []}  # the nodes compile no engine of their own
-    for name, kind in config["available_node_types"].items():
-        if name != "head":
-            kind |= {"resources": {"CPU": 1, "GPU": 1, "memory": 2**32}, "max_workers": 2}
-    # The autoscaler gets a copy of its file, so that a test can hide the original from the driver.
-    *_, head = config["head_start_ray_commands"]
-    config["head_start_ray_commands"] = [
-        "cp ~/ray_bootstrap_config.yaml ~/autoscaler.yaml",
-        head.replace("ray_bootstrap_config", "autoscaler"),
-    ]
-    for node in ("head", "worker"):
-        config[f"{node}_start_ray_commands"][-1] += " --object-store-memory=100000000"
-    FILE.write_text(json.dumps(config))
-    cloud.environment["RAY_JOB_STOP_WAIT_TIME_S"] = "40"
-    return cloud
-
-
-@pytest.fixture(scope="module")
-def head(account):
-    ray("up", "--yes", FILE)
-    return account.machines[account.running("head")[0].id]
-
-
-@pytest.fixture
-def cloud(account, head):
-    account.launches.clear()
-    yield account
-    account.refused.clear()
-    account.environment.pop("FULL_DISK", None)
-    GATE.unlink(missing_ok=True)
+from .machines import ray
 
 
 def training():
@@ -84,45 +28,6 @@ def mlflow(path, **body):
     )
     with urllib.request.urlopen(request, timeout=60) as answer:
         return json.load(answer)
-
-
-def test_a_cluster_that_is_down_gets_the_command_that_starts_it(account):
-    refusal = command("status", *CLUSTER, cwd=WORK, status=2).stderr
-    assert f"is not up. Start it with `ray up {FILE}`" in refusal
-
-
-def test_refused_launches_show_their_cause_and_end_the_sweep(cloud, tmp_path):
-    cloud.refused |= TYPES
-    sweep = Running("sweep", sweep_file(tmp_path), "--no-mlflow", *CLUSTER, cwd=tmp_path)
-    sweep.wait_for("type gpu was refused: (MaxSpotInstanceCountExceeded)")
-    assert set(cloud.launches) == {"g5.12xlarge"}  # told at the first refusal
-    sweep.finish(1)
-    assert "on-demand" in sweep.messages and "asks for no more nodes" in sweep.messages
-    assert set(cloud.launches) == TYPES
-    assert_nothing_is_asked_for(cloud)
-
-
-def assert_nothing_is_asked_for(cloud):
-    script = (
-        "import ray; from ray.autoscaler.v2.sdk import get_cluster_status as status; "
-        f"d = status('{cloud.running('head')[0].private_ip}:6379').resource_demands; "
-        "print([b for x in d.cluster_constraint_demand + d.placement_group_demand for b in x.bundles_by_count])"
-    )
-    machine = cloud.machines[cloud.running("head")[0].id]
-    assert finish(machine.shell(f'python -c "{script}"')).stdout == "[]\n"
-
-
-def test_a_failing_setup_shows_its_cause_and_ends_the_sweep(cloud, tmp_path):
-    cloud.environment["FULL_DISK"] = "1"
-    sweep = Running(
-        "sweep", sweep_file(tmp_path, base=ENDLESS, seeds=8), "--no-mlflow", *CLUSTER, cwd=tmp_path
-    )
-    sweep.wait_for("The setup of a worker failed: Installing / error: No space left on device\n")
-    sweep.finish(1)
-    assert "The setup failed on 2 workers" in sweep.messages and "`ray up` again" in sweep.messages
-    assert_nothing_is_asked_for(cloud)
-    wait_for(lambda: not cloud.running("worker"))
-    assert len(cloud.launches) == 1
 
 
 def test_the_bare_command_on_the_head_grows_the_cluster_with_a_type_that_is_to_be_had(cloud, head):
