@@ -1,4 +1,4 @@
-"""Times `status` on a distant bucket, while workers renew their leases there.
+"""Times `status` on a distant bucket, while workers with a checkpoint each renew their leases there.
 
 The bucket is moto's S3 on loopback. Each request of `status` is delayed, and those of the workers are not.
 """
@@ -46,9 +46,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=32)
     parser.add_argument("--delay", type=float, default=0.2, help="seconds for each request")
-    parser.add_argument(
-        "--waiting", type=int, default=0, help="runs that no worker has, so that checkpoints are read"
-    )
     given = parser.parse_args()
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     app, uri = create_backend_app("s3"), "s3://bucket/runs?region=us-east-1"
@@ -57,7 +54,7 @@ def main() -> None:
     )
     os.environ["AWS_ENDPOINT_URL"] = serve(app, 0)
     boto3.client("s3", region_name="us-east-1").create_bucket(Bucket="bucket")
-    store, runs = Store(uri), [f"{number:016x}" for number in range(given.workers + given.waiting)]
+    store, runs = Store(uri), [f"{number:016x}" for number in range(2 * given.workers)]
     store.create()
     store.note_sweep("sweep", runs)
     leases = [Lease("session", {run: 1}) for run in runs[: given.workers]]

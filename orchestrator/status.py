@@ -1,5 +1,6 @@
 """The `status` command."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -35,7 +36,7 @@ def status(
         remote.run(flags.parcel_from_flags(name, overrides, where, seeds, quick)[1] if name else None)
     plan = flags.plan_from_flags(name, overrides, where, seeds, quick) if name else None
     opened = Store(store) if plan else Store(store).require()
-    found = _survey(opened, {plan.title: {run.id for run in plan.runs}} if plan else opened.sweeps())
+    found = _survey(opened, {plan.title: {run.id for run in plan.runs}} if plan else None)
     width = max(map(len, ["sweep", *found["sweeps"]]))
     lines = [f"{'sweep':<{width}}" + "".join(f"{state:>10}" for state in ("planned", *STATES))]
     lines += [
@@ -55,10 +56,17 @@ def status(
     result("\n".join(lines), found, as_json)
 
 
-def _survey(store: "Store", sweeps: dict[str, set[str]]) -> dict[str, Any]:
-    ids = set().union(*sweeps.values())
-    running = {run: (step, lease.host) for lease in store.leases.live() for run, step in lease.steps.items()}
-    index, states = store.results.index(ids), {}
+def _survey(store: "Store", sweeps: dict[str, set[str]] | None) -> dict[str, Any]:
+    """Of these sweeps, or of all in the store."""
+    with ThreadPoolExecutor() as pool:  # each read of a distant store is several round trips
+        leases, checkpoints = pool.submit(store.leases.live), pool.submit(store.checkpoints.latest)
+        sweeps = sweeps or store.sweeps()
+        ids = set().union(*sweeps.values())
+        running = {run: (step, lease.host) for lease in leases.result() for run, step in lease.steps.items()}
+        index, states = (
+            store.results.index(ids),
+            {},
+        )  # after the leases, or a run that ends now would be in neither
     for run in sorted(ids):
         stored = index[run].status if run in index else "missing"
         unfinished = "running" if run in running else "failed" if stored == "failed" else "missing"
@@ -69,7 +77,6 @@ def _survey(store: "Store", sweeps: dict[str, set[str]]) -> dict[str, Any]:
         return {"planned": len(own)} | {state: own.count(state) for state in STATES}
 
     failures = store.results.records(run for run in ids if states[run] == "failed").values()
-    saved = store.checkpoints.latest() if "missing" in states.values() else {}
     return tally(ids) | {
         "sweeps": {title: tally(runs) for title, runs in sweeps.items()},
         "running_runs": [
@@ -77,7 +84,7 @@ def _survey(store: "Store", sweeps: dict[str, set[str]]) -> dict[str, Any]:
             for run in states
             if states[run] == "running"
         ],
-        "checkpointed": sum(states.get(run) == "missing" for run in saved),
+        "checkpointed": sum(states.get(run) == "missing" for run in checkpoints.result()),
         "failures": [{key: record[key] for key in ("run_id", "error", "traceback")} for record in failures],
         "cut_off": [store.files.show(entry.path) for entry in index.values() if entry.status == "cut off"],
     }
