@@ -4,6 +4,7 @@ A child reads its job from its standard input, and stops with a checkpoint when 
 when its parent is killed.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 
 from orchestrator.errors import StoreError
 from orchestrator.execution.jobs import GPU_LOST, GpuLost, GpuRetired, Job
@@ -19,7 +21,9 @@ from orchestrator.execution.signals import Interrupts
 _STORE_ERROR, _GPU_RETIRED = 74, 76
 
 
-def run_in_child(job: Job, stop: Callable[[], bool], environment: Mapping[str, str]) -> None:
+def run_in_child(
+    job: Job, stop: Callable[[], bool], environment: Mapping[str, str], node: dict[str, Any] | None = None
+) -> None:
     """As `Worker.work`. A child that dies leaves its runs missing, for the driver to hand out again."""
     with tempfile.NamedTemporaryFile("r") as message:
         child = subprocess.Popen(
@@ -31,7 +35,7 @@ def run_in_child(job: Job, stop: Callable[[], bool], environment: Mapping[str, s
         )
         assert child.stdin
         with suppress(BrokenPipeError), child.stdin:
-            child.stdin.write(f"{job.encode()}\n".encode())
+            child.stdin.write(f"{job.encode()}\n{json.dumps(node)}\n".encode())
             child.stdin.flush()
             while child.poll() is None and not stop():
                 with suppress(subprocess.TimeoutExpired):
@@ -47,7 +51,7 @@ def run_in_child(job: Job, stop: Callable[[], bool], environment: Mapping[str, s
 def _main() -> None:
     from orchestrator.execution.worker import Worker
 
-    job, interrupts = Job.decode(sys.stdin.readline()), Interrupts()
+    job, node, interrupts = Job.decode(sys.stdin.readline()), json.loads(sys.stdin.readline()), Interrupts()
     interrupts.catch()
 
     def await_the_end_of_input() -> None:
@@ -56,7 +60,7 @@ def _main() -> None:
 
     threading.Thread(target=await_the_end_of_input, daemon=True).start()
     try:
-        Worker(job, interrupts.stop.is_set).work()
+        Worker(job, interrupts.stop.is_set, node).work()
     except StoreError as error:
         with open(sys.argv[1], "w") as message:
             message.write(str(error))

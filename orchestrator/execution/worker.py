@@ -120,7 +120,7 @@ class Worker:
                 record_failure(self.store, run, traceback.format_exc())
             return
         if self.job.gpu and not self._gpu:
-            self._train_on_cores(runs)
+            self._train_on_cores(runs, dataset)
             return
         for part in even_parts(runs, -(-len(runs) // most)):
             self._train_or_split(part, dataset)
@@ -144,7 +144,7 @@ class Worker:
         on_host = 0.8 * self._share * local_memory() / cost.host
         return max(1, int(min((USABLE * free_bytes(self._gpu) - cost.shared) / cost.memory, on_host)))
 
-    def _train_on_cores(self, runs: list[Run]) -> None:
+    def _train_on_cores(self, runs: list[Run], dataset: grammar.Dataset) -> None:
         """Packs a GPU's cohort again for the cores that go with that GPU. Without Ray that is one core."""
         options = self.job.options
         cores = int(self._share * min(local_cores(), self._node["Resources"]["CPU"])) if self._node else 1
@@ -153,6 +153,11 @@ class Worker:
             f"torch cannot use a GPU of {self._lease.host}, so {count(capacity.slots, 'core')} of that node "
             "will train in its place. `hiersweep check` there gives the cause."
         )
+        cohorts = pack(runs, capacity, options.cohort, self.store.checkpoints.latest())
+        if min(capacity.slots, len(cohorts)) == 1:
+            for cohort in cohorts:
+                self._train_or_split(cohort, dataset)
+            return
         self._lease = replace(self._lease, steps={})  # each child claims its own
         self.store.leases.renew(self._lease)
 
@@ -160,10 +165,10 @@ class Worker:
             if not self._must_stop():
                 with suppress(GpuLost):
                     job = replace(self.job, runs=cohort, gpu=False)
-                    run_in_child(job, self._must_stop, {"CUDA_VISIBLE_DEVICES": ""})
+                    run_in_child(job, self._must_stop, {"CUDA_VISIBLE_DEVICES": ""}, self._node)
 
         with ThreadPoolExecutor(capacity.slots) as pool:
-            list(pool.map(train, pack(runs, capacity, options.cohort, self.store.checkpoints.latest())))
+            list(pool.map(train, cohorts))
 
     def _give_up(self, runs: list[Run], error: str, trace: str = "", wrong: bool = False) -> NoReturn:
         ids = [run.id for run in runs]

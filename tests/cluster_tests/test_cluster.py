@@ -153,3 +153,11 @@ def test_a_cohort_is_split_when_a_node_joins(cluster, tmp_path):
     messages = finish(sweep, 130).stderr
     assert "packed again" in messages and "Continuing 2 runs from checkpoints" in messages
     assert len({checkpoint.name for checkpoint in store.checkpoints.latest().values()}) == 2
+
+
+def test_check_examines_the_nodes_that_train(cluster, tmp_path):
+    cluster.add(num_cpus=1, num_gpus=1)
+    flags = "--address", cluster.address, "--json"
+    report = json.loads(command("check", *flags, cwd=tmp_path, env=cluster.env).stdout)
+    subjects = [finding["subject"].rpartition(": ")[2] for finding in report["findings"]]
+    assert report["ok"] and subjects[:3] == ["store", "Ray", "machine"] and subjects.count("gru on cpu") == 1

@@ -76,7 +76,7 @@ def test_a_gpu_that_fails_again_gets_no_more_work(tmp_path, flags):
 
 def test_with_no_gpu_left_a_node_packs_for_its_cores(tmp_path):
     done, records = sweep(tmp_path, 1, "always", ["0"], "--no-mlflow")
-    assert {(record["status"], record["provenance"]["gpu"]) for record in records} == {("finished", None)}
+    assert all(record["status"] == "finished" and record["provenance"]["node"] for record in records)
     assert len(records) == 4 and "the cores train the rest" in done.stderr
     cohorts = {tuple(record["provenance"]["packing"]["runs"]) for record in records}
     assert len(cohorts) == min(4, worker.local_cores()) and len(uses(tmp_path)) == 2
