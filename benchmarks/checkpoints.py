@@ -25,8 +25,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import torch
 
 import hiersweep
-from models import trainer
-from models.stepper import Stepper
+from models.training import trainer
+from models.training.stepper import Stepper
 from orchestrator.execution import finishing
 from orchestrator.execution.background import Background
 from orchestrator.execution.jobs import Job

@@ -22,14 +22,14 @@ from benchmarks.plain import PlainRun
 from benchmarks.stand_ins import CountedMemory
 from benchmarks.training import matrix_rate, seconds
 from grammar import DataConfig, Dataset, build_dataset
-from models import decoding
 from models.config import Architecture, Protocol, RunConfig
 from models.costs import USABLE, cost
-from models.devices import lasts
-from models.examples import Buckets
-from models.selfcheck import FAMILIES, compare
-from models.stack import Stack
-from models.stepper import Stepper
+from models.stacking.examples import Buckets
+from models.stacking.stack import Stack
+from models.training import decoding
+from models.training.devices import lasts
+from models.training.selfcheck import SAMPLES, compare
+from models.training.stepper import Stepper
 
 Rows = Iterator[dict[str, Any]]
 _TARGET_RUNS, _TARGET_RATIO = 100, 100
@@ -96,8 +96,8 @@ def card(bench: Bench) -> Rows:
 
 
 def self_check(bench: Bench) -> Rows:
-    for name in ["location attention"] if bench.tiny else FAMILIES:
-        verdict = compare(FAMILIES[name], Protocol(), bench.device, native=False)
+    for name in ["location attention"] if bench.tiny else SAMPLES:
+        verdict = compare(SAMPLES[name], Protocol(), bench.device, native=False)
         yield {"model": name, **asdict(verdict), "ok": verdict.sound and not verdict.graph_fault}
 
 
@@ -133,11 +133,11 @@ def steps(bench: Bench) -> Rows:
 def memory(bench: Bench) -> Rows:
     """The peak with the smallest batches of evaluation. Then whole data sets, in the memory that a worker plans."""
     words, adamw = len(bench.dataset.vocabulary), Protocol("adamw", batch_size=8)
-    language_model = Architecture(words, "transformer", "transformer", objective="language_model")
+    language_model = Architecture(words, "transformer", "transformer", own={"objective": "language_model"})
     cohorts = [
         (bench.gru, Protocol(), 256, 100),
         (Architecture(words, "tree", "tree"), Protocol(batch_size=1), 256, 100),
-        (replace(language_model, layers=10, heads=8), adamw, 512, 5),
+        (replace(language_model, own={**language_model.own, "layers": 10, "heads": 8}), adamw, 512, 5),
     ]
     splits = {name: examples(split) for name, split in bench.dataset.splits.items()}
     longest = max(split.source.shape[1] for split in splits.values())

@@ -8,10 +8,10 @@ import torch
 from grammar import Split
 from models.config import Architecture, Protocol, RunConfig
 from models.costs import FEWEST_SENTENCES
-from models.decoding import exact_matches, log_probabilities, predict
-from models.examples import Buckets, Examples
-from models.stack import Stack
-from models.stepper import Stepper
+from models.stacking.examples import Buckets, Examples
+from models.stacking.stack import Stack
+from models.training.decoding import exact_matches, log_probabilities, predict
+from models.training.stepper import Stepper
 
 
 def examples(split: Split) -> Examples:

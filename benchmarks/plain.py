@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from benchmarks import plain_recurrent as recurrent
 from benchmarks.plain_transformer import PlainTransformer
-from models import draws
 from models.config import Architecture, Protocol, RunConfig
-from models.examples import Examples
-from models.order import BatchOrder
-from models.parameters import Weights
+from models.stacking import draws
+from models.stacking.examples import Examples
+from models.stacking.parameters import Weights
+from models.training.order import BatchOrder
 
 
 class PlainRun:
@@ -20,26 +20,25 @@ class PlainRun:
         self, architecture: Architecture, protocol: Protocol, run: RunConfig, device: str = "cpu"
     ) -> None:
         self.architecture, self.protocol, self.run, self.device = architecture, protocol, run, device
-        words, size, encoder, decoder = (
+        words, size, (encoder, decoder) = (
             architecture.vocabulary,
             run.hidden_size,
-            architecture.encoder,
-            architecture.decoder,
+            architecture.sides.values(),
         )
         self.model: nn.Module
-        if decoder == "transformer":
+        if not decoder.pairs:
             self.model = PlainTransformer(architecture, size, run.dropout)
         else:
             self.encoder = (
                 recurrent.TreeEncoder(words, size)
-                if encoder == "tree"
-                else recurrent.Encoder(encoder, words, size)
+                if encoder.reads_parses
+                else recurrent.Encoder(architecture.encoder, words, size)
             )
             self.decoder = (
                 recurrent.TreeDecoder(words, size)
-                if decoder == "tree"
+                if decoder.reads_parses
                 else recurrent.Decoder(
-                    decoder, words, size, architecture.attention, architecture.slots, run.dropout
+                    architecture.decoder, words, size, architecture.attention, architecture.slots, run.dropout
                 )
             )
             self.model = nn.ModuleDict({"encoder": self.encoder, "decoder": self.decoder})
@@ -74,10 +73,9 @@ class PlainRun:
         if isinstance(self.model, PlainTransformer):
             return self.model(source, target)
         trees = [
-            None if tree is None or half != "tree" else [self._depths(row) for row in tree]
-            for tree, half in (
-                (batch.source_tree, self.architecture.encoder),
-                (batch.target_tree, self.architecture.decoder),
+            [self._depths(row) for row in tree] if side.reads_parses and tree is not None else None
+            for tree, side in zip(
+                (batch.source_tree, batch.target_tree), self.architecture.sides.values(), strict=True
             )
         ]
         logits = self.decoder(*self.encoder(source, trees[0]), target, trees[1], forced, cut)

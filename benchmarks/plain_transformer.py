@@ -14,17 +14,20 @@ class Tower(nn.Module):
         self.embedding, self.norm = nn.Embedding(architecture.vocabulary, size), nn.LayerNorm(size)
         options = {"activation": "gelu", "batch_first": True, "norm_first": True}
         self.layers = nn.ModuleList(
-            layer(size, architecture.heads, 4 * size, 0.0, **options) for _ in range(architecture.layers)
+            layer(size, architecture.own["heads"], 4 * size, 0.0, **options)
+            for _ in range(architecture.own["layers"])
         )
         self.dropout = nn.Dropout(dropout)
         for block in self.layers:
             block.dropout1 = block.dropout2 = block.dropout3 = self.dropout
         longest = 1 + architecture.slots + max(MAX_OUTPUT, 2 * architecture.slots)
         waves = torch.zeros(longest, size)
-        if architecture.positions == "sinusoidal":
+        if architecture.own["positions"] == "sinusoidal":
             angles = torch.outer(torch.arange(longest), 10_000 ** -(torch.arange(0, size, 2) / size))
             waves[:, 0::2], waves[:, 1::2] = angles.sin(), angles.cos()[:, : size // 2]
-        self.positions = nn.Embedding.from_pretrained(waves, freeze=architecture.positions != "learned")
+        self.positions = nn.Embedding.from_pretrained(
+            waves, freeze=architecture.own["positions"] != "learned"
+        )
 
     def forward(self, words: Tensor, *arguments: Any) -> Tensor:
         x = (
@@ -40,16 +43,16 @@ class Tower(nn.Module):
 class PlainTransformer(nn.Module):
     def __init__(self, architecture: Architecture, size: int, dropout: float) -> None:
         super().__init__()
-        self.objective = architecture.objective
+        self.objective = architecture.own["objective"]
         two = self.objective == "seq2seq"
         self.decoder = Tower(
             architecture, size, dropout, nn.TransformerDecoderLayer if two else nn.TransformerEncoderLayer
         )
         self.encoder = Tower(architecture, size, dropout, nn.TransformerEncoderLayer) if two else None
         self.decoder.out = self.out = nn.Linear(
-            size, architecture.vocabulary, bias=not architecture.tied_embeddings
+            size, architecture.vocabulary, bias=not architecture.own["tied_embeddings"]
         )
-        if architecture.tied_embeddings:
+        if architecture.own["tied_embeddings"]:
             self.out.weight = self.decoder.embedding.weight
             if self.encoder:
                 self.encoder.embedding = self.decoder.embedding

@@ -27,10 +27,10 @@ import torch
 from grammar import DataConfig, build_dataset
 from models.config import Architecture, Protocol, RunConfig
 from models.costs import cost
-from models.decoding import exact_matches
-from models.examples import Buckets
-from models.stack import Stack
-from models.stepper import Stepper
+from models.stacking.examples import Buckets
+from models.stacking.stack import Stack
+from models.training.decoding import exact_matches
+from models.training.stepper import Stepper
 from orchestrator.execution.capacity import local_cores
 from orchestrator.execution.finishing import examples
 from orchestrator.store.store import Store

@@ -31,10 +31,10 @@ from benchmarks.plain import PlainRun
 from grammar import DataConfig, build_dataset
 from models.config import Architecture, Protocol, RunConfig
 from models.costs import cost
-from models.decoding import exact_matches
-from models.examples import Buckets, Examples
-from models.stack import Stack
-from models.stepper import Stepper
+from models.stacking.examples import Buckets, Examples
+from models.stacking.stack import Stack
+from models.training.decoding import exact_matches
+from models.training.stepper import Stepper
 
 SEQUENTIAL, TREE = Protocol(), Protocol(batch_size=1, eval_every=5000)
 ADAMW = Protocol(optimizer="adamw", batch_size=8)
@@ -51,7 +51,7 @@ MODELS: dict[str, tuple[str, str, dict[str, Any], int, Protocol]] = {
     "tree-gru-256": ("tree", "gru", {}, 256, TREE),
     "gru-tree-256": ("gru", "tree", {}, 256, TREE),
     "transformer-64": ("transformer", "transformer", {}, 64, ADAMW),
-    "transformer-lm-64": ("transformer", "transformer", {"objective": "language_model"}, 64, ADAMW),
+    "transformer-lm-64": ("transformer", "transformer", {"own": {"objective": "language_model"}}, 64, ADAMW),
 }
 
 
@@ -77,7 +77,7 @@ def needed_flops(stack: Stack, batches: list[tuple[Examples, bool]]) -> float:
     source, target = (
         sum(int((getattr(b, side) >= 0).sum()) for b, _ in batches) for side in ("source", "target")
     )
-    if stack.architecture.objective != "seq2seq":
+    if stack.architecture.own.get("objective", "seq2seq") != "seq2seq":
         target += source
     shapes = stack.parameters.shapes(stack.parameters.hidden_sizes[0])
     maps = {name: shape for name, shape in shapes.items() if len(shape) == 2 and "embedding" not in name}

@@ -140,7 +140,7 @@ class Experiment:
             assert getattr(calm, table)().equals(getattr(disturbed, table)()), f"the {table} differ"
         for run, record in calm.records.items():
             weights = "weights.safetensors"
-            assert record["files"][weights] == disturbed.records[run]["files"][weights], "the weights differ"
+            assert record.files[weights] == disturbed.records[run].files[weights], "the weights differ"
         with closing(sqlite3.connect(self.store.mirrors / "mlflow.db")) as mlflow:
             mirrored = mlflow.execute(
                 "SELECT tags.value, runs.status, (SELECT count(*) FROM metrics WHERE key = 'train_loss' AND "

@@ -1,18 +1,20 @@
 """Sentences, rules, datasets, file formats and metrics. Needs only numpy."""
 
-from grammar.build import build_dataset, dataset_from_files
-from grammar.cfg import grammar_path
+from grammar import metrics as metrics
+from grammar import tasks as tasks
 from grammar.config import DataConfig
-from grammar.dataset import SPLITS, Dataset, Split
-from grammar.describe import describe
+from grammar.datasets.build import build_dataset, dataset_from_files
+from grammar.datasets.dataset import SPLITS, Dataset, Split
+from grammar.datasets.describe import describe
+from grammar.datasets.notes import task_notes
+from grammar.datasets.settings import identity, is_unedited, named_files, resolve
 from grammar.errors import DataError
-from grammar.files import read_vocabulary, write_dataset
-from grammar.metrics import METRICS, METRICS_VERSION, Count, score
-from grammar.predictions import Prediction, read_predictions, score_predictions
-from grammar.settings import identity, named_files, resolve
-from grammar.tasks import TASKS
-from grammar.tasks.task import Differ, Example, Task
-from grammar.trees import Tree, join, word
+from grammar.formats.files import read_vocabulary, write_dataset
+from grammar.formats.predictions import Prediction, read_predictions, score_predictions
+from grammar.language.cfg import grammar_path
+from grammar.language.trees import Tree, join, word
+from grammar.metrics.scoring import METRICS, METRICS_VERSION, Count, score
+from grammar.tasks.task import TASKS, Differ, Example, Task
 
 __all__ = [
     "METRICS",
@@ -34,6 +36,7 @@ __all__ = [
     "describe",
     "grammar_path",
     "identity",
+    "is_unedited",
     "join",
     "named_files",
     "read_predictions",
@@ -41,6 +44,7 @@ __all__ = [
     "resolve",
     "score",
     "score_predictions",
+    "task_notes",
     "word",
     "write_dataset",
 ]

@@ -1,7 +1,11 @@
 """The data settings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from grammar.language.cfg import load_grammar
+from grammar.tasks.task import TASKS, Task, get_task
 
 EVIDENCE = ("ambiguous", "hierarchical", "linear")
 
@@ -32,7 +36,13 @@ class DataConfig:
     data_seed: int = _setting(0, "The seed from which the sentences are drawn.")
     data_files: str | None = _setting(None, "Read PREFIX.train, .dev, .test and .gen instead of sampling.")
     data_splits: str | None = _setting(None, "Which file is which split, such as dev=val,gen=test.")
+    tasks: Mapping[str, Task] = field(default_factory=lambda: TASKS, compare=False, repr=False, kw_only=True)
+    """What the names of tasks mean. This is no setting."""
 
     def __post_init__(self) -> None:
         if isinstance(self.side_tasks, list):
             object.__setattr__(self, "side_tasks", tuple(self.side_tasks))
+
+    def task_named(self, name: str) -> Task:
+        """The task, in the form that the grammar's paper gave it."""
+        return get_task(self.tasks, name, load_grammar(self.grammar).paper)

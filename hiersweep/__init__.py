@@ -7,14 +7,18 @@ commands do: `set={"hidden_size": 64}`, `where={"cell": ["gru", "tree"]}`, `seed
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from grammar.metrics.metric import metric
+from models.families.module import model
+from orchestrator.console import Note, tell
 from orchestrator.errors import ClusterError, InputError, StoreError
 from orchestrator.execution.options import Options
 from orchestrator.spec.documents import Node
-from orchestrator.spec.extensions import activate
-from orchestrator.spec.plans import Plan, make_plan, select
+from orchestrator.spec.plans import Plan, make_plan
+from orchestrator.spec.selection import select
 from orchestrator.spec.sweeps import Sweep, load_sweep, read_sweep
 from orchestrator.store.store import Store
 
@@ -24,15 +28,20 @@ if TYPE_CHECKING:
     from orchestrator.execution.driver import Outcome
     from orchestrator.loading import Loader
 
+__version__ = metadata.version("hiersweep")
 __all__ = [
     "ClusterError",
     "InputError",
+    "Note",
     "Options",
     "StoreError",
+    "__version__",
     "define",
     "load_curves",
     "load_predictions",
     "load_runs",
+    "metric",
+    "model",
     "plan",
     "report",
     "run",
@@ -58,16 +67,10 @@ def plan(sweep: SweepLike, **selecting: Unpack[Selecting]) -> Plan:
     if unknown := selecting.keys() - Selecting.__annotations__.keys():
         raise TypeError(f"unexpected argument {min(unknown)!r}; select with set, where, seeds and quick")
     loaded = sweep if isinstance(sweep, Sweep) else load_sweep(sweep)
-    activate(loaded.extensions)
-    return make_plan(
-        loaded,
-        select(
-            selecting.get("set"),
-            selecting.get("where"),
-            selecting.get("seeds"),
-            selecting.get("quick", False),
-        ),
-    )
+    parts = loaded.parts()
+    planned = make_plan(loaded, select(parts, **selecting), parts)
+    tell(planned.notes)
+    return planned
 
 
 def run(
@@ -78,29 +81,32 @@ def run(
 ) -> Outcome:
     """Train what the store lacks. The outcome counts the runs `planned`, `trained`, `reused` and `failed`."""
     from orchestrator.execution.driver import Driver
+    from orchestrator.execution.process_state import environment_kept
 
     planned = plan(sweep, **selecting)
-    with Driver(Store(store), options or Options()) as driver:
+    with environment_kept(), Driver(Store(store), options or Options()) as driver:
         outcome = driver.train(planned)
+    if planned.parts.later_metrics and not outcome.interrupted:
+        _load(store, planned)  # computes and saves them
     if outcome.interrupted:
         raise KeyboardInterrupt
     return outcome
 
 
-def _loader(sweep: SweepLike, store: str | Path, selecting: Selecting) -> Loader:
+def _load(store: str | Path, planned: Plan) -> Loader:
     from orchestrator.loading import Loader
 
-    return Loader(Store(store).require(), plan(sweep, **selecting))
+    return Loader(Store(store).require(), planned)
 
 
 def load_runs(sweep: SweepLike, store: str | Path = "runs", **selecting: Unpack[Selecting]) -> pl.DataFrame:
     """A row for each planned run: `run_id`, `status`, every setting, `steps`, and the metrics."""
-    return _loader(sweep, store, selecting).runs()
+    return _load(store, plan(sweep, **selecting)).runs()
 
 
 def load_curves(sweep: SweepLike, store: str | Path = "runs", **selecting: Unpack[Selecting]) -> pl.DataFrame:
     """A row for each evaluation: `run_id`, `step`, `train_loss`, `dev_exact`, `gen_hierarchical`."""
-    return _loader(sweep, store, selecting).curves()
+    return _load(store, plan(sweep, **selecting)).curves()
 
 
 def load_predictions(
@@ -110,7 +116,7 @@ def load_predictions(
     **selecting: Unpack[Selecting],
 ) -> pl.DataFrame:
     """A row for each test and gen example: `run_id`, `split`, `source`, `target`, `prediction`, `log_odds`."""
-    return _loader(sweep, store, selecting).predictions(run_ids)
+    return _load(store, plan(sweep, **selecting)).predictions(run_ids)
 
 
 def report(
@@ -119,4 +125,6 @@ def report(
     """Write the report, and return its page."""
     from orchestrator.analysis.report import write_report
 
-    return write_report(_loader(sweep, store, selecting).results(), Path(out))
+    results = (loader := _load(store, plan(sweep, **selecting))).results()
+    tell(note for note in results.notes if note not in loader.plan.notes)
+    return write_report(results, Path(out))

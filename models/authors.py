@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from models.config import Architecture
-from models.parameters import Weights
-from models.stack import Stack
+from models.stacking.parameters import Weights
+from models.stacking.stack import Stack
 
 
 class CheckpointError(ValueError):
@@ -37,10 +37,10 @@ def _files(folder: Path) -> tuple[Path, Path]:
     return files[-1], decoder
 
 
-def _read_half(file: Path, half: str) -> Weights:
+def _read_side(file: Path, side: str) -> Weights:
     try:
         tensors = torch.load(file, map_location="cpu", weights_only=True)
-        return {f"{half}.{name}": tensor.detach().float().numpy() for name, tensor in tensors.items()}
+        return {f"{side}.{name}": tensor.detach().float().numpy() for name, tensor in tensors.items()}
     except Exception as error:  # torch raises many kinds for a damaged or unsafe file
         raise CheckpointError(
             f"{file}: not a torch state dict that loads with weights_only=True ({type(error).__name__}). "
@@ -48,13 +48,13 @@ def _read_half(file: Path, half: str) -> Weights:
         ) from error
 
 
-def _kind(weights: Weights, half: str) -> str:
+def _kind(weights: Weights, side: str) -> str:
     telling = {"l_rl.weight": "tree", "word_out.weight": "tree", "rnn.wftilde.weight": "on_lstm"}
     telling |= {"rnn.urh.weight": "unsquashed_gru", "rnn.wg.weight": "squashed_lstm"}
     for name, kind in telling.items():
-        if f"{half}.{name}" in weights:
+        if f"{side}.{name}" in weights:
             return kind
-    rows, hidden = weights[f"{half}.rnn.weight_hh_l0"].shape
+    rows, hidden = weights[f"{side}.rnn.weight_hh_l0"].shape
     return {1: "srn", 3: "gru", 4: "lstm"}[rows // hidden]
 
 
@@ -66,13 +66,13 @@ def recognize(weights: Weights, slots: int = 20, parses: str = "correct") -> tup
         attention, slots = "location", len(weights["decoder.attn.weight"])
     elif "decoder.attn_layer.weight" in weights:
         attention = "content"
-    halves = _kind(weights, "encoder"), _kind(weights, "decoder")
-    return Architecture(vocabulary, *halves, attention, slots, parses), hidden
+    sides = _kind(weights, "encoder"), _kind(weights, "decoder")
+    return Architecture(vocabulary, *sides, attention, slots, parses), hidden
 
 
 def load(folder: Path, slots: int = 20, parses: str = "correct", device: torch.device | str = "cpu") -> Stack:
     encoder, decoder = _files(folder)
-    weights = _read_half(encoder, "encoder") | _read_half(decoder, "decoder")
+    weights = _read_side(encoder, "encoder") | _read_side(decoder, "decoder")
     try:
         architecture, hidden = recognize(weights, slots, parses)
     except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:

@@ -6,21 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from models import cells
 from models.config import Architecture
 
 Backend = Literal["native", "torch"]
 
 LIBRARY = Path(__file__).with_name("libengine.1.so")  # with the extra dot, Python takes it for no module
-NATIVE_CELLS = {
-    "srn": cells.SRN,
-    "gru": cells.GRU,
-    "lstm": cells.LSTM,
-    "unsquashed_gru": cells.UnsquashedGRU,
-    "squashed_lstm": cells.SquashedLSTM,
-    "on_lstm": cells.OrderedNeuronsLSTM,
-}
-"""The engine's cells, with the classes that it agrees with. Another class under such a name trains by torch."""
 
 
 @cache
@@ -31,13 +21,7 @@ def library() -> ctypes.CDLL | None:
 
 def covers(architecture: Architecture) -> bool:
     """Whether the native engine has this model."""
-    halves = architecture.encoder, architecture.decoder
-    if "tree" in halves and architecture.attention != "none":
-        return False
-    return all(
-        half == "tree" or (half in NATIVE_CELLS and cells.CELLS[half] is NATIVE_CELLS[half])
-        for half in halves
-    )
+    return all(side.native for side in architecture.sides.values())
 
 
 def backend(architecture: Architecture, device: str = "cpu") -> Backend:

@@ -1,29 +1,24 @@
 """What a cohort shares (`Architecture`, `Protocol`) and what each of its runs has for itself (`RunConfig`)."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from models.cells import CELLS
+from models.families.recurrent import Recurrent
+from models.family import FAMILIES, Family
 
-# These three enter run ids. Raise one when a change alters the results of what it names.
 TRAINER_VERSION = 1
-TREE_VERSION = 1
-TRANSFORMER_VERSION = 1
+"""Part of every run id. Raise it when a change to training alters results."""
 
 START, PERIOD, QUESTION_MARK, PAD = 0, 1, 2, -1
 MAX_OUTPUT = 100
 
-ATTENTIONS = ("none", "location", "content")
-PARSES = ("correct", "right_branching")
-OBJECTIVES = ("seq2seq", "language_model", "prefix_lm", "causal_seq2seq")
-POSITIONS = ("sinusoidal", "learned", "none")
-OPTIMIZERS = ("sgd", "adam", "adamw")
-DECAYS = ("none", "linear", "cosine")
 
-
-def halves() -> dict[str, int]:
-    """Everything that can be an encoder or a decoder, with its version."""
-    cells = {name: cell.version for name, cell in CELLS.items()}
-    return {**cells, "tree": TREE_VERSION, "transformer": TRANSFORMER_VERSION}
+def registered() -> dict[str, Family]:
+    """Every value that `cell` can have, as `CELLS` and `FAMILIES` now stand."""
+    cells: dict[str, Family] = {name: Recurrent(cell) for name, cell in CELLS.items()}
+    return cells | FAMILIES
 
 
 @dataclass(frozen=True)
@@ -34,18 +29,38 @@ class Architecture:
     attention: str = "none"
     slots: int = 20
     parses: str = "correct"
-    layers: int = 2
-    heads: int = 4
-    objective: str = "seq2seq"
-    positions: str = "sinusoidal"
-    tied_embeddings: bool = False
+    own: Mapping[str, Any] = field(default_factory=dict)
+    """The values of its families' own settings. Those that are left out get their defaults."""
+    families: Mapping[str, Family] = field(default_factory=registered, compare=False, repr=False)
+    """What the names of its encoder and decoder mean."""
+    sides: dict[str, Family] = field(init=False, repr=False)
+    """The families of the `encoder` and the `decoder`."""
+
+    def __post_init__(self) -> None:
+        sides = {"encoder": self.families[self.encoder], "decoder": self.families[self.decoder]}
+        own = {name: setting.default for side in sides.values() for name, setting in side.settings.items()}
+        vars(self).update(sides=sides, own=own | dict(self.own))
+
+    def __hash__(self) -> int:
+        return hash(
+            (self.vocabulary, self.encoder, self.decoder, self.attention, self.slots, *self.own.values())
+        )
+
+    @property
+    def family(self) -> Family:
+        """The decoder's, which builds the network."""
+        return self.sides["decoder"]
 
     @property
     def pads(self) -> bool:
         """Whether runs of different hidden sizes can share a stack."""
-        return all(
-            half == "tree" or (half in CELLS and CELLS[half].pads) for half in (self.encoder, self.decoder)
-        )
+        return all(side.pads for side in self.sides.values())
+
+    def unparsed(self, source_tree: object, target_tree: object) -> str | None:
+        """`source` or `target`, if the model needs those parses and they are None."""
+        given = zip(("source", "target"), (source_tree, target_tree), self.sides.values(), strict=True)
+        lacking = [side for side, trees, family in given if trees is None and family.reads_parses]
+        return lacking[0] if lacking and self.parses == "correct" else None
 
     def width(self, hidden_size: int) -> int:
         """The stack's hidden size when its largest run has this one: whole vector registers where possible."""

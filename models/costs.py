@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from models.cells import CELLS
 from models.config import MAX_OUTPUT, Architecture, Protocol
+from models.family import Needs
 
 TYPICAL_WORDS = 13
 
@@ -60,37 +60,17 @@ class Cost:
         return self.shared + runs * self.memory
 
 
-def _square_maps(architecture: Architecture) -> int:
-    """How many H × H matrices the model has."""
-    if architecture.decoder == "transformer":
-        return architecture.layers * (28 if architecture.objective == "seq2seq" else 12)
-    encoder = 12 if architecture.encoder == "tree" else 2 * CELLS[architecture.encoder].gates
-    decoder = 6 if architecture.decoder == "tree" else 2 * CELLS[architecture.decoder].gates
-    return encoder + decoder + {"none": 0, "location": 2, "content": 5}[architecture.attention]
+def _needs(architecture: Architecture, width: int, length: int, steps: int) -> Needs:
+    sides = architecture.sides if architecture.family.pairs else {"decoder": architecture.family}
+    each = [family.needs(architecture, side, width, length, steps) for side, family in sides.items()]
+    maps, training, decoding, passes = zip(*each, strict=True)
+    logits = 3 * length * architecture.vocabulary
+    return Needs(sum(maps), sum(training) + logits, sum(decoding) + logits, max(passes))
 
 
-def _step_floats(architecture: Architecture, width: int, length: int) -> float:
-    """What the forward and backward passes hold of one sentence. The factors were counted on the meta device."""
-    logits = 3 * architecture.vocabulary
-    if architecture.decoder == "transformer":
-        layer = (47 if architecture.objective == "seq2seq" else 40) * width + 8 * architecture.heads * length
-        return length * (architecture.layers * layer + 20 * width + 2 * logits)
-    halves = architecture.encoder, architecture.decoder
-    units = sum(11 + 1.05 * length if half == "tree" else 5 + 2.7 * CELLS[half].gates for half in halves)
-    units += {"none": 0, "location": 6, "content": length + 2}[architecture.attention]
-    return length * (units * width + logits)
-
-
-def sentence_bytes(architecture: Architecture, width: int, length: int, steps: int) -> int:
+def sentence_bytes(architecture: Architecture, width: int, length: int, steps: int) -> float:
     """What one run holds of one sentence of this length, while it decodes or scores so many words."""
-    if architecture.decoder == "transformer":
-        words = 2 * length + steps
-        cached = 2 * architecture.layers * (length + steps) * width
-        floats = cached + 12 * words * width + 12 * architecture.heads * length * words
-    else:
-        gates = 2 if architecture.encoder == "tree" else CELLS[architecture.encoder].gates
-        floats = (gates + 3) * length * width
-    return 4 * (floats + 3 * length * architecture.vocabulary) + 48 * steps
+    return 4 * _needs(architecture, width, length, steps).decoding + 48 * steps
 
 
 def cost(
@@ -101,22 +81,20 @@ def cost(
     longest: int | None = None,
 ) -> Cost:
     """`longest` is the most words in a sentence. Without data at hand, the attention slots stand for it."""
-    width, maps = architecture.width(hidden_size), _square_maps(architecture)
-    weights = maps * width**2 + 3 * architecture.vocabulary * width
-    words = protocol.batch_size * (
-        2 if architecture.decoder == "transformer" and architecture.objective != "seq2seq" else 1
-    )
+    width, length = architecture.width(hidden_size), longest or architecture.slots
+    needs, adam = _needs(architecture, width, length, MAX_OUTPUT), protocol.optimizer != "sgd"
+    weights = int(needs.maps * width**2) + 3 * architecture.vocabulary * width
     # A product of one or two rows waits on memory, and takes about as long as one of three.
-    flops = 6.0 * max(words, 3) * TYPICAL_WORDS * (weights + 40 * maps * width)
-    length, adam = longest or architecture.slots, protocol.optimizer != "sgd"
-    step = protocol.batch_size * _step_floats(architecture, width, length)
+    words = max(protocol.batch_size * needs.passes, 3) * TYPICAL_WORDS
+    flops = 6.0 * words * (weights + 40 * needs.maps * width)
+    step = protocol.batch_size * needs.training
     if adam:  # its gradients take the place of most of the activations
         step = max(step, weights + 0.4 * step)
     evaluation = FEWEST_SENTENCES * sentence_bytes(architecture, width, length, MAX_OUTPUT)
     drawn = 8000 * (protocol.batch_size + 4)  # the rows and rates of a thousand steps
     memory = _MARGIN * (4 * weights * (3 if adam else 1) + max(4 * step, evaluation)) + drawn
     # A source and its target average 1.3 of the longest sentence. A tree adds two numbers to each word.
-    trees = (architecture.encoder, architecture.decoder).count("tree")
+    trees = sum(side.reads_parses for side in architecture.sides.values())
     shared = 8 * (train_size + 12_000) * 1.3 * length * (1 + trees)
     host = 4 * ((9 if adam else 5) * weights + 4 * train_size) + 2**22
     return Cost(weights, flops, int(memory), shared=int(shared), host=host)

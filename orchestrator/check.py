@@ -110,7 +110,7 @@ def _cluster(location: str, options: "Options") -> Iterator["Finding"]:
             place = backend.locate()
             backend.start()
             backend.provide(flags.plan_from_flags("demo", None, None, None, False).runs[:1], {})
-            backend.vet()
+            backend.check_nodes()
             yield Finding("Ray", f"Sweeps train on {place.text}. Its nodes have this code and see the store.")
             say("Each node is being examined. One whose GPUs are busy answers when they are free.")
             for node in backend.ask_trainers(findings, options.device):

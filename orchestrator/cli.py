@@ -1,18 +1,32 @@
 """The `hiersweep` command."""
 
-from importlib import import_module
+from importlib import import_module, metadata
+from typing import Annotated
+
+import typer
 
 from orchestrator.command import new_app, run_app
 
 COMMANDS = ("sweep", "status", "report", "search", "data", "evaluate", "ui", "check")
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hiersweep {metadata.version('hiersweep')}")
+        raise typer.Exit
+
+
+def _hiersweep(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Thousands of seeded runs, to learn whether a network picks a hierarchical or a linear rule."""
+
+
 def main() -> None:
     app = new_app()
-    app.info.help = (
-        "Thousands of seeded runs, to learn whether a network picks a hierarchical or a linear rule."
-    )
-    app.info.no_args_is_help = True
+    app.callback(no_args_is_help=True)(_hiersweep)
     for name in COMMANDS:
         app.command(name)(getattr(import_module(f"orchestrator.{name}"), name))
     run_app(app)

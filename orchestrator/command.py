@@ -1,20 +1,23 @@
 """What the commands share: their common flags, and the turning of errors into messages and exit statuses."""
 
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from orchestrator.console import say
+from orchestrator.console import print_notes, say, tell
 from orchestrator.errors import ClusterError, InputError, StoreError
+from orchestrator.execution.options import Options
 
 if TYPE_CHECKING:
-    from grammar import DataConfig
     from orchestrator.remote.parcel import Parcel
+    from orchestrator.spec.parts import Parts
     from orchestrator.spec.plans import Plan
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -27,7 +30,8 @@ StoreFlag = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Set = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting. Repeatable.")
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting; V1,V2 gives both. Repeatable."),
 ]
 Where = Annotated[
     list[str] | None, typer.Option("--where", metavar="KEY=V1,V2", help="Select runs. Repeatable.")
@@ -35,10 +39,9 @@ Where = Annotated[
 Seeds = Annotated[int | None, typer.Option("--seeds", help="So many seeds for each condition.")]
 Quick = Annotated[bool, typer.Option("--quick", help="A tiny form that only shows that it runs.")]
 Extensions = Annotated[
-    list[Path] | None, typer.Option("--extension", help="A Python file with your own task or cell.")
+    list[Path] | None, typer.Option("--extension", help="A Python file with your own task, model or metric.")
 ]
 
-NoRay = Annotated[bool, typer.Option("--no-ray", help="Train in this process, on one core or GPU.")]
 Address = Annotated[
     str | None,
     typer.Option(
@@ -46,17 +49,9 @@ Address = Annotated[
     ),
 ]
 Cohort = Annotated[int | None, typer.Option("--cohort", help="Pin the packing to so many runs per cohort.")]
-Workers = Annotated[int | None, typer.Option("--workers", help="At most so many cohorts at a time.")]
 Device = Annotated[str, typer.Option("--device", help="auto, cpu or cuda.")]
-GpuFraction = Annotated[float, typer.Option("--gpu-fraction", help="The share of a GPU that a cohort gets.")]
-NoWeights = Annotated[
-    bool, typer.Option("--no-weights", help="Store no weights, only curves and predictions.")
-]
 NoMlflow = Annotated[
     bool, typer.Option("--no-mlflow", help="Leave MLflow for a later command to bring up to date.")
-]
-CheckpointSeconds = Annotated[
-    float, typer.Option("--checkpoint-seconds", help="The longest time between checkpoints.")
 ]
 Cluster = Annotated[
     Path | None,
@@ -65,21 +60,68 @@ Cluster = Annotated[
 Stop = Annotated[bool, typer.Option("--stop", help="With --cluster: stop its job there, with a checkpoint.")]
 
 DEFAULT_STORE = "runs"
+NO_OPTIONS = Options()
 NO_CONTEXT: Any = None
 """The default of a command's `context`, which typer fills in."""
+
+
+def _options(
+    no_ray: Annotated[
+        bool, typer.Option("--no-ray", help="Train in this process, on one core or GPU.")
+    ] = False,
+    address: Address = None,
+    cohort: Cohort = None,
+    workers: Annotated[
+        int | None, typer.Option("--workers", help="At most so many cohorts at a time.")
+    ] = None,
+    device: Device = Options.device,
+    gpu_fraction: Annotated[
+        float, typer.Option("--gpu-fraction", help="The share of a GPU that a cohort gets.")
+    ] = Options.gpu_fraction,
+    no_weights: Annotated[
+        bool, typer.Option("--no-weights", help="Store no weights, only curves and predictions.")
+    ] = False,
+    no_mlflow: NoMlflow = False,
+    checkpoint_seconds: Annotated[
+        float, typer.Option("--checkpoint-seconds", help="The longest time between checkpoints.")
+    ] = Options.checkpoint_seconds,
+) -> Options:
+    return Options(
+        not no_ray, address, cohort, workers, device, gpu_fraction, not no_weights, checkpoint_seconds, not no_mlflow
+    )  # fmt: skip
+
+
+def with_training_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Offers the training flags in place of the command's parameter `options`, which then gets their values."""
+    training, own = inspect.signature(_options).parameters, inspect.signature(command).parameters.values()
+    signature = inspect.Signature(
+        [p for each in own for p in (training.values() if each.name == "options" else [each])]
+    )
+
+    @wraps(command)
+    def flagged(*values: Any, **named: Any) -> None:
+        given = signature.bind(*values, **named).arguments
+        options = _options(**{name: given.pop(name) for name in training if name in given})
+        command(**given, options=options)
+
+    vars(flagged)["__signature__"] = signature
+    return flagged
 
 
 def plan_from_flags(
     sweep: str, overrides: list[str] | None, where: list[str] | None, seeds: int | None, quick: bool
 ) -> "Plan":
-    from orchestrator.spec.plans import make_plan, parse_flags, select
+    from orchestrator.spec.plans import make_plan
+    from orchestrator.spec.selection import parse_flags, select
     from orchestrator.spec.sweeps import load_sweep
 
-    loaded = load_sweep(sweep)  # first, since its extensions add to the values that flags may have
-    return make_plan(
-        loaded,
-        select(parse_flags(overrides or [], "--set"), parse_flags(where or [], "--where"), seeds, quick),
+    loaded, notes = load_sweep(sweep), list[str]()
+    parts, chosen = loaded.parts(), parse_flags(overrides or [], "--set", notes)
+    plan = make_plan(
+        loaded, select(parts, chosen, parse_flags(where or [], "--where"), seeds, quick, notes), parts
     )
+    tell(plan.notes)
+    return plan
 
 
 def parcel_from_flags(
@@ -107,18 +149,22 @@ def stop_on_cluster(cluster: Path | None, command: str, context: typer.Context, 
     Remote(cluster, command, context).stop(as_json)
 
 
-def data_config(overrides: list[str] | None, extensions: list[Path] | None, **defaults: Any) -> "DataConfig":
-    """The data settings of `--set`, with the user's extensions in force."""
-    from grammar import DataConfig
-    from orchestrator.spec.extensions import Extension, activate
-    from orchestrator.spec.plans import parse_flags, select
+def parts_from_flags(extensions: list[Path] | None) -> "Parts":
+    from orchestrator.spec.extensions import Extension
+    from orchestrator.spec.parts import load_parts
+
+    return load_parts([Extension.read(path.resolve()) for path in extensions or ()])
+
+
+def data_settings(overrides: list[str] | None, parts: "Parts") -> dict[str, Any]:
+    """The values of `--set`, for a command that takes only data settings."""
+    from orchestrator.spec.selection import parse_flags, single_values
     from orchestrator.spec.settings import DATA
 
-    activate(tuple(Extension.read(path.resolve()) for path in extensions or ()))
-    values = select(parse_flags(overrides or [], "--set")).overrides.values
+    values = single_values(parts, parse_flags(overrides or [], "--set")).values
     for name in values.keys() - DATA.keys():
         raise InputError(f"--set: {name} has no effect on data. Choose from: {', '.join(DATA)}.")
-    return DataConfig(**defaults | values)
+    return values
 
 
 @contextmanager
@@ -152,6 +198,7 @@ def new_app() -> typer.Typer:
 def run_app(app: typer.Typer) -> NoReturn:
     try:
         _check_shadowing()
+        print_notes()
         app()
     except (ClusterError, InputError, StoreError) as error:
         say(f"Error: {error}")

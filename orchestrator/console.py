@@ -1,6 +1,8 @@
 """Messages go to stderr, and results to stdout."""
 
 import json
+import warnings
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -16,7 +18,31 @@ def say(text: str) -> None:
     console().print(text)
 
 
-def result(text: str, data: dict[str, Any], as_json: bool) -> None:
+class Note(UserWarning):
+    """Something that was asked for has no effect. The message names it, the reason and the remedy."""
+
+
+_told: list[str] | None = None
+
+
+def print_notes() -> None:
+    """A command prints each note once, and repeats them in its JSON. In a Python program they are warnings."""
+    global _told
+    _told = []
+
+
+def tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        if _told is None:
+            warnings.warn(note, Note, stacklevel=3)
+        elif note not in _told:
+            _told.append(note)
+            say(f"Note: {note}")
+
+
+def result(text: str, data: dict[str, Any], as_json: bool, always_notes: bool = True) -> None:
+    if _told or always_notes:
+        data = data | {"notes": [*data.get("notes", ()), *(_told or ())]}
     print(json.dumps(data, allow_nan=False) if as_json else text, flush=True)
 
 

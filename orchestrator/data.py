@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import result
+from orchestrator.console import result, tell
 from orchestrator.errors import InputError
 
 _ANSWERS = {True: "yes", False: "no", None: "unknown"}
@@ -23,18 +23,27 @@ def data(
 ) -> None:
     """Build a dataset, check and describe it, and write it in the authors' format."""
     import grammar
-    from orchestrator.spec.extensions import Extension
-    from orchestrator.spec.runs import data_identity, digest
+    from orchestrator.spec import ignored
+    from orchestrator.spec.documents import digest
+    from orchestrator.spec.runs import data_identity
     from orchestrator.store.store import Store
 
-    config = flags.data_config(overrides, extensions)
+    parts = flags.parts_from_flags(extensions)
+    given = flags.data_settings(overrides, parts)
+    config = grammar.DataConfig(**given, tasks=parts.tasks)
+    tell(
+        [
+            *ignored.idle_flags(given, grammar.resolve(config), parts),
+            *grammar.task_notes(config, parts.metrics),
+        ]
+    )
     if out and {Path(f"{out}.{split}").resolve() for split in grammar.SPLITS} & set(
         grammar.named_files(config)
     ):
         raise InputError(f"--out {out}: that would overwrite the files being read. Choose another prefix.")
     opened = Store(store)
     if opened.exists:  # share its cache of datasets
-        key = digest(data_identity(config, [Extension.read(path).digest for path in extensions or ()]))
+        key = digest(data_identity(config, parts))
         dataset = opened.dataset(key, config)
     else:
         dataset = grammar.build_dataset(config)

@@ -11,7 +11,7 @@ class InputError(ValueError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or all of them."""
     known = list(known)
-    close = get_close_matches(word, known, n=1)
+    close = get_close_matches(word.lower(), known, n=1) or get_close_matches(word, known, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
 
 

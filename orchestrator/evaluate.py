@@ -1,13 +1,12 @@
 """The `evaluate` command."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import result, say
+from orchestrator.console import result, say, tell
 from orchestrator.errors import InputError
 
 
@@ -37,30 +36,41 @@ def evaluate(
 ) -> None:
     """Score a stored run, one of the authors' checkpoints, or another program's predictions."""
     import grammar
+    from orchestrator.spec import ignored
 
-    path = Path(model)
-    config = flags.data_config(overrides, extensions, data_files=data)
-    if path.is_file():
-        if out:
-            raise InputError(f"--out {out}: {path} holds predictions already. Drop --out.")
-        dataset = grammar.dataset_from_files(config, limit)
-        counts = grammar.score_predictions(dataset, path, split, skip_unknown=limit is not None)
-    else:
+    path, parts, loaded = Path(model), flags.parts_from_flags(extensions), None
+    for_folders = {"--vocabulary": vocabulary, "--parses": parses, "--slots": slots != 20}
+    if not path.is_dir():
+        tell(
+            f"{flag} applies only to a folder of the authors. Remove it."
+            for flag, v in for_folders.items()
+            if v
+        )
+    if not path.is_file():
         from orchestrator import trained
 
-        loaded = (
-            trained.from_folder(path, vocabulary, parses, slots)
-            if path.is_dir()
-            else trained.from_store(model, store)
-        )
-        if loaded.language and not any(flag.startswith("grammar=") for flag in overrides or ()):
-            config = replace(config, grammar=loaded.language)
-        dataset = grammar.dataset_from_files(config, limit)
+        tell(["--split applies only to a file of predictions. Remove it."] * bool(split))
+        if path.is_dir():
+            loaded = trained.from_folder(path, vocabulary, parses, slots)
+        else:
+            loaded, parts = trained.from_store(model, store, parts)
+    elif out:
+        raise InputError(f"--out {out}: {path} holds predictions already. Drop --out.")
+    given = flags.data_settings(overrides, parts)
+    read = "grammar", "task", "evidence", "brackets", "max_source_length", "data_files", "data_splits"
+    tell(ignored.idle_flags(given, read, parts))
+    settings: dict[str, Any] = {"data_files": data} | (loaded.trained_on if loaded else {}) | given
+    if settings.get("task") not in parts.tasks:  # the files' markers then decide
+        settings["task"] = given.get("task", grammar.DataConfig.task)
+    dataset = grammar.dataset_from_files(grammar.DataConfig(**settings, tasks=parts.tasks), limit)
+    if not loaded:
+        counts = grammar.score_predictions(dataset, path, split, limit is not None, metrics=parts.metrics)
+    else:
         outputs = loaded.predict(dataset, data)
         counts = {
             key: count
             for name, texts in outputs.items()
-            for key, count in grammar.score(dataset, name, texts).items()
+            for key, count in grammar.score(dataset, name, texts, metrics=parts.metrics).items()
         }
         if out:
             lines = ["split\tsource\ttarget\tprediction"]
@@ -78,9 +88,10 @@ def evaluate(
         if dropped:
             say(f"max_source_length dropped {dropped:,} {name} examples.")
     table = "\n".join(
-        f"{name:<32}{hits / total:.6f}  {hits:,} of {total:,}" for name, (hits, total) in counts.items()
+        f"{name:<32}{hits / total:.6f}  {round(hits, 3):,} of {total:,}"
+        for name, (hits, total) in counts.items()
     )
-    result(table, {name: hits / total for name, (hits, total) in counts.items()}, as_json)
+    result(table, {name: hits / total for name, (hits, total) in counts.items()}, as_json, always_notes=False)
 
 
 if __name__ == "__main__":

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 import grammar
+from grammar.language.cfg import BUNDLED
 from orchestrator import scoring
-from orchestrator.analysis.results import Results, Row
-from orchestrator.spec.extensions import activate
+from orchestrator.analysis.results import Results, Row, pooling_notes
+from orchestrator.console import tell
 from orchestrator.spec.plans import Plan
-from orchestrator.spec.runs import Run
 from orchestrator.spec.settings import SETTINGS, cell_value
 from orchestrator.store import tables
-from orchestrator.store.results import Record
+from orchestrator.store.records import Record
 from orchestrator.store.store import Store
+from orchestrator.store.superseded import superseded_notes
 
 _TYPES = {int: pl.Int64, float: pl.Float64, bool: pl.Boolean, str: pl.String, list: pl.String}
 _MEASURES = {
@@ -25,39 +26,43 @@ _MEASURES = {
 }
 
 
-def runs_frame(runs: list[Run], records: Mapping[str, Record]) -> pl.DataFrame:
-    found = [records.get(run.id, {}) for run in runs]
-    own = sorted({name for record in records.values() for name in record.get("metrics", ())})
+def runs_frame(plan: Plan, records: Mapping[str, Record]) -> pl.DataFrame:
+    runs = plan.runs
+    found = [records.get(run.id) or Record(run.id, "missing", {}, "") for run in runs]
+    named = {f"{split}_{name}" for name in plan.parts.later_metrics for split in ("test", "gen")}
+    own = sorted(named.union(*(record.metrics for record in found)))
     columns = [
         pl.Series("run_id", [run.id for run in runs], pl.String),
-        pl.Series("status", [record.get("status", "missing") for record in found], pl.String),
+        pl.Series("status", [record.status for record in found], pl.String),
         pl.Series("quick", [run.settings["quick"] for run in runs], pl.Boolean),
     ]
-    columns += [
-        pl.Series(name, [cell_value(run.settings, name) for run in runs], _TYPES[s.kind])
-        for name, s in SETTINGS.items()
-    ]
-    columns += [
-        pl.Series(name, [record.get(name) for record in found], kind) for name, kind in _MEASURES.items()
-    ]
-    metrics = [record.get("metrics", {}) for record in found]
+    for name, setting in plan.parts.settings.items():
+        columns.append(
+            pl.Series(name, [cell_value(run.settings, name) for run in runs], _TYPES[setting.kind])
+        )
+    for name, kind in _MEASURES.items():
+        columns.append(pl.Series(name, [getattr(record, name) for record in found], kind))
     for name in dict.fromkeys([*grammar.METRICS, scoring.LOG_ODDS, *own]):
-        columns.append(pl.Series(name, [values.get(name) for values in metrics], pl.Float64))
+        columns.append(pl.Series(name, [record.metrics.get(name) for record in found], pl.Float64))
     return pl.DataFrame(columns)
 
 
 class Loader:
     def __init__(self, store: Store, plan: Plan, rescore: bool = False) -> None:
-        activate(plan.extensions)
         self._store, self.plan = store, plan
-        records = store.results.records(run.id for run in plan.runs)
+        stored, rescorer = (
+            store.results.records(run.id for run in plan.runs),
+            scoring.Rescorer(store, plan.parts, rescore),
+        )
         # In plan order, so that runs of one dataset are rescored one after another.
         self.records = {
-            run.id: scoring.current(store, records[run.id], rescore) for run in plan.runs if run.id in records
+            run.id: rescorer.current(run, stored[run.id]) for run in plan.runs if run.id in stored
         }
+        self._notes = superseded_notes(store, plan, [run for run in plan.runs if run.id not in stored])
+        tell(self._notes)
 
     def runs(self) -> pl.DataFrame:
-        return runs_frame(self.plan.runs, self.records)
+        return runs_frame(self.plan, self.records)
 
     def _table(self, name: str, run_ids: Iterable[str] | None) -> pl.DataFrame:
         def read(run_id: str | None) -> pl.DataFrame:
@@ -80,7 +85,16 @@ class Loader:
         return self._table(tables.PREDICTIONS, run_ids)
 
     def results(self) -> Results:
-        plan = self.plan
+        plan, scored = (
+            self.plan,
+            {run for run, record in self.records.items() if "gen_hierarchical" in record.metrics},
+        )
+        headlines = {
+            self.records[run.id].headline or f"gen_{run.data.task_named(run.data.task).headline}"
+            for run in {run.data_key: run for run in plan.runs if run.id in scored}.values()
+        }
+        own = plan.extensions or any(plan.parts.unfiled.values())
+        edited = {name for name in BUNDLED if not grammar.is_unedited(name)}
         return Results(
             plan.name,
             plan.description,
@@ -90,7 +104,8 @@ class Loader:
             plan.quick,
             self.curves,
             lambda run_id: self.predictions([run_id]).drop("run_id"),
-            lambda row: not plan.extensions and _papers_training(row),
+            lambda row: not own and row["grammar"] not in edited and _papers_training(row),
+            [*plan.notes, *self._notes, *pooling_notes(headlines)],
         )
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import result
+from orchestrator.console import result, tell
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def report(
         str, typer.Option("--by", metavar="COLUMN,COLUMN", help="The table's condition columns.")
     ] = "",
     rescore: Annotated[
-        bool, typer.Option("--rescore", help="Recompute the metrics from the stored predictions.")
+        bool, typer.Option("--rescore", help="Recompute the metrics from the predictions, and save them.")
     ] = False,
     no_figures: Annotated[
         bool, typer.Option("--no-figures", help="Skip the PNG, SVG and PDF files.")
@@ -94,6 +94,7 @@ def _default_out(plan: "Plan") -> Path:
 def _write(results: "Results", out: Path, figures: bool, as_json: bool) -> None:
     from orchestrator.analysis.report import write_report
 
+    tell(results.notes)
     with flags.writing(out):
         page = write_report(results, out, figures).resolve()
     files = sorted(str(path) for path in page.parent.rglob("*") if path.is_file())

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import result, say
+from orchestrator.console import result, say, tell
 from orchestrator.errors import InputError
+from orchestrator.execution.options import Options
 
 if TYPE_CHECKING:
-    from orchestrator.execution.options import Options
     from orchestrator.searching.points import Planner
     from orchestrator.store.store import Store
 
 
+@flags.with_training_flags
 def search(
     name: Annotated[
         str | None, typer.Argument(metavar="SEARCH", help="A bundled search's name, or a search file.")
@@ -31,15 +32,7 @@ def search(
     no_figures: Annotated[bool, typer.Option("--no-figures", help="Write no image files.")] = False,
     show_list: Annotated[bool, typer.Option("--list", help="Show the bundled searches.")] = False,
     store: flags.StoreFlag = flags.DEFAULT_STORE,
-    no_ray: flags.NoRay = False,
-    address: flags.Address = None,
-    cohort: flags.Cohort = None,
-    workers: flags.Workers = None,
-    device: flags.Device = "auto",
-    gpu_fraction: flags.GpuFraction = 1.0,
-    no_weights: flags.NoWeights = False,
-    no_mlflow: flags.NoMlflow = False,
-    checkpoint_seconds: flags.CheckpointSeconds = 45.0,
+    options: Options = flags.NO_OPTIONS,
     as_json: flags.Json = False,
     cluster: flags.Cluster = None,
     stop: flags.Stop = False,
@@ -52,26 +45,14 @@ def search(
         flags.stop_on_cluster(cluster, "search", context, as_json)
     if not name:
         raise InputError("Name a search, or a search file. `hiersweep search --list` shows the bundled ones.")
-    from orchestrator.execution.options import Options
     from orchestrator.searching.definition import adjust, read_search
     from orchestrator.searching.points import Planner
     from orchestrator.spec.paths import recording
-    from orchestrator.spec.plans import parse_flags
+    from orchestrator.spec.selection import parse_flags
 
-    options = Options(
-        ray=not no_ray,
-        address=address,
-        cohort=cohort,
-        workers=workers,
-        device=device,
-        gpu_fraction=gpu_fraction,
-        weights=not no_weights,
-        checkpoint_seconds=checkpoint_seconds,
-        mlflow=not no_mlflow,
-    )
     with recording() as located:
         planner = Planner(adjust(read_search(name), parse_flags(overrides or [], "--set"), budget, quick))
-    planner.check()
+    tell(planner.check())
     out = out or Path("reports") / f"search-{planner.search.name}{'-quick' * quick}"
     if cluster:
         from orchestrator.remote.client import Remote
@@ -108,7 +89,7 @@ def _list(as_json: bool) -> None:
 
 
 def _run(
-    planner: "Planner", store: "Store", options: "Options", out: Path, figures: bool, as_json: bool
+    planner: "Planner", store: "Store", options: Options, out: Path, figures: bool, as_json: bool
 ) -> None:
     from orchestrator.execution.driver import Driver
     from orchestrator.searching.loop import run_search

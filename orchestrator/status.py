@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import count, result
+from orchestrator.console import count, result, tell
 
 if TYPE_CHECKING:
+    from orchestrator.spec.plans import Plan
     from orchestrator.store.store import Store
 
 STATES = ("finished", "diverged", "running", "failed", "missing")
@@ -36,7 +37,7 @@ def status(
         remote.run(flags.parcel_from_flags(name, overrides, where, seeds, quick)[1] if name else None)
     plan = flags.plan_from_flags(name, overrides, where, seeds, quick) if name else None
     opened = Store(store) if plan else Store(store).require()
-    found = _survey(opened, {plan.title: {run.id for run in plan.runs}} if plan else None)
+    found = _survey(opened, plan)
     width = max(map(len, ["sweep", *found["sweeps"]]))
     lines = [f"{'sweep':<{width}}" + "".join(f"{state:>10}" for state in ("planned", *STATES))]
     lines += [
@@ -56,11 +57,13 @@ def status(
     result("\n".join(lines), found, as_json)
 
 
-def _survey(store: "Store", sweeps: dict[str, set[str]] | None) -> dict[str, Any]:
-    """Of these sweeps, or of all in the store."""
+def _survey(store: "Store", plan: "Plan | None") -> dict[str, Any]:
+    """Describes this plan's runs, or those of every sweep in the store."""
+    from orchestrator.store.superseded import superseded_notes
+
     with ThreadPoolExecutor() as pool:  # each read of a distant store is several round trips
         leases, checkpoints = pool.submit(store.leases.live), pool.submit(store.checkpoints.latest)
-        sweeps = sweeps or store.sweeps()
+        sweeps = {plan.title: {run.id for run in plan.runs}} if plan else store.sweeps()
         ids = set().union(*sweeps.values())
         running = {run: (step, lease.host) for lease in leases.result() for run, step in lease.steps.items()}
         index, states = (
@@ -71,6 +74,8 @@ def _survey(store: "Store", sweeps: dict[str, set[str]] | None) -> dict[str, Any
         stored = index[run].status if run in index else "missing"
         unfinished = "running" if run in running else "failed" if stored == "failed" else "missing"
         states[run] = stored if stored in ("finished", "diverged") else unfinished
+    if plan:
+        tell(superseded_notes(store, plan, [run for run in plan.runs if states[run.id] == "missing"]))
 
     def tally(runs: set[str]) -> dict[str, int]:
         own = [states[run] for run in runs]
@@ -85,7 +90,9 @@ def _survey(store: "Store", sweeps: dict[str, set[str]] | None) -> dict[str, Any
             if states[run] == "running"
         ],
         "checkpointed": sum(states.get(run) == "missing" for run in checkpoints.result()),
-        "failures": [{key: record[key] for key in ("run_id", "error", "traceback")} for record in failures],
+        "failures": [
+            {key: getattr(record, key) for key in ("run_id", "error", "traceback")} for record in failures
+        ],
         "cut_off": [store.files.show(entry.path) for entry in index.values() if entry.status == "cut off"],
     }
 

@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import count, result, say
+from orchestrator.console import count, result, say, tell
 from orchestrator.errors import InputError
+from orchestrator.execution.options import Options
 
 if TYPE_CHECKING:
     from orchestrator.execution.nodes import Nodes
-    from orchestrator.execution.options import Options
     from orchestrator.remote.client import Remote
     from orchestrator.spec.plans import Plan
     from orchestrator.store.store import Store
 
 
+@flags.with_training_flags
 def sweep(
     name: flags.SweepName = None,
     overrides: flags.Set = None,
@@ -29,15 +30,7 @@ def sweep(
     ] = False,
     show_list: Annotated[bool, typer.Option("--list", help="Show the bundled sweeps.")] = False,
     store: flags.StoreFlag = flags.DEFAULT_STORE,
-    no_ray: flags.NoRay = False,
-    address: flags.Address = None,
-    cohort: flags.Cohort = None,
-    workers: flags.Workers = None,
-    device: flags.Device = "auto",
-    gpu_fraction: flags.GpuFraction = 1.0,
-    no_weights: flags.NoWeights = False,
-    no_mlflow: flags.NoMlflow = False,
-    checkpoint_seconds: flags.CheckpointSeconds = 45.0,
+    options: Options = flags.NO_OPTIONS,
     as_json: flags.Json = False,
     skip: Annotated[
         Path | None,
@@ -48,7 +41,6 @@ def sweep(
     context: typer.Context = flags.NO_CONTEXT,
 ) -> None:
     """Train the runs of a sweep that the store lacks, and print its summary."""
-    from orchestrator.execution.options import Options
 
     if show_list:
         return _list(as_json)
@@ -58,17 +50,6 @@ def sweep(
         flags.stop_on_cluster(cluster, "sweep", context, as_json)
     if not name:
         raise InputError("Name a sweep, or a sweep file. `hiersweep sweep --list` shows the bundled ones.")
-    options = Options(
-        not no_ray,
-        address,
-        cohort,
-        workers,
-        device,
-        gpu_fraction,
-        not no_weights,
-        checkpoint_seconds,
-        not no_mlflow,
-    )
     remote = None
     if cluster:
         from orchestrator.remote.client import Remote
@@ -102,10 +83,8 @@ def _without_recorded(plan: "Plan", table: Path) -> "Plan":
 
 def _list(as_json: bool) -> None:
     from orchestrator.spec.documents import bundled
-    from orchestrator.spec.plans import make_plan
-    from orchestrator.spec.sweeps import load_sweep
 
-    plans = [make_plan(load_sweep(name)) for name in bundled()]
+    plans = [flags.plan_from_flags(str(path), None, None, None, False) for path in bundled().values()]
     rows = [{"name": plan.name, "runs": len(plan.runs), "description": plan.description} for plan in plans]
     result(
         "\n".join("{name:<22}{runs:>6,} runs  {description}".format(**row) for row in rows),
@@ -114,7 +93,7 @@ def _list(as_json: bool) -> None:
     )
 
 
-def _dry_run(plan: "Plan", store: "Store", options: "Options", as_json: bool) -> None:
+def _dry_run(plan: "Plan", store: "Store", options: Options, as_json: bool) -> None:
     from orchestrator.execution.launched import launch_configuration
     from orchestrator.execution.nodes import Nodes
 
@@ -123,7 +102,7 @@ def _dry_run(plan: "Plan", store: "Store", options: "Options", as_json: bool) ->
     _estimate(plan, store, options, as_json, nodes if any(nodes.declared) else None, config)
 
 
-def _dry_run_for(remote: "Remote", plan: "Plan", options: "Options", as_json: bool) -> None:
+def _dry_run_for(remote: "Remote", plan: "Plan", options: Options, as_json: bool) -> None:
     """From the file alone if it declares its nodes, so that it serves before `ray up`."""
     from orchestrator.execution.nodes import Nodes
     from orchestrator.store.store import Store
@@ -137,17 +116,21 @@ def _dry_run_for(remote: "Remote", plan: "Plan", options: "Options", as_json: bo
 def _estimate(
     plan: "Plan",
     store: "Store | None",
-    options: "Options",
+    options: Options,
     as_json: bool,
     nodes: "Nodes | None",
     config: dict[str, Any],
 ) -> None:
     from orchestrator.execution.estimates import estimate
     from orchestrator.execution.footprint import footprint
+    from orchestrator.execution.preflight import check_models
     from orchestrator.execution.sizing import cluster_estimate
+    from orchestrator.store.superseded import superseded_notes
 
     complete = store.results.complete(run.id for run in plan.runs) if store else set()
     missing = [run for run in plan.runs if run.id not in complete]
+    check_models(None, missing)
+    tell(superseded_notes(store, plan, missing) if store else ())
     saved = store.checkpoints.latest() if store else {}
     text, figures = estimate(missing, options, saved)
     if nodes:
@@ -169,7 +152,7 @@ def _estimate(
     result(f"{head}\n{text}" if missing else head, data, as_json)
 
 
-def _train(plan: "Plan", store: "Store", options: "Options", as_json: bool) -> None:
+def _train(plan: "Plan", store: "Store", options: Options, as_json: bool) -> None:
     from orchestrator.execution.driver import Driver
 
     with Driver(store, options) as driver:
@@ -189,9 +172,9 @@ def _train(plan: "Plan", store: "Store", options: "Options", as_json: bool) -> N
         if driver.mirror:
             driver.mirror.attach(plan, text)
     if outcome.failed:
-        first = next(record for record in loader.records.values() if record["status"] == "failed")
+        first = next(record for record in loader.records.values() if record.status == "failed")
         say(
-            f"Run {first['run_id']} failed: {first['error']}\n"
+            f"Run {first.run_id} failed: {first.error}\n"
             "`hiersweep status` shows each cause; the same command tries again."
         )
         raise typer.Exit(flags.FAILED)

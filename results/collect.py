@@ -54,7 +54,7 @@ def collect(
     runs = loader.runs().filter(pl.col("status").is_in(list(COMPLETE)))
     runs = runs if replace else runs.filter(~pl.col("run_id").is_in(list(recorded)))
     ids = runs["run_id"].to_list()
-    facts = [loader.records[run_id]["provenance"] for run_id in ids]
+    facts = [loader.records[run_id].provenance for run_id in ids]
     given = {
         "--set": overrides,
         "--where": where,

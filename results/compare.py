@@ -17,6 +17,7 @@ from scipy import stats
 
 from orchestrator import command
 from orchestrator.analysis.intervals import CONFIDENCE
+from orchestrator.analysis.published import verdict
 from orchestrator.analysis.results import Row
 from sweeps import published
 
@@ -30,18 +31,10 @@ def signed(value: float) -> str:
     return f"{value:+.2f}".replace("-", "−")
 
 
-def effect_verdict(low: float, high: float, figure: float) -> str:
-    """Of a correlation or a difference, from our interval and the published figure."""
-    shown = low > 0 if figure > 0 else high < 0
-    if low <= figure <= high:
-        return "replicates" if shown else "consistent"
-    return "differs in size" if shown else "differs"
-
-
 def effect_cells(row: Row, ours: float) -> list[str]:
     low, high, figure = row["low"], row["high"], row["published"]
     interval = f"{signed(low)} to {signed(high)}"
-    return [signed(ours), interval, signed(figure), effect_verdict(low, high, figure)]
+    return [signed(ours), interval, signed(figure), verdict((low - figure, high - figure), figure)]
 
 
 def correlations() -> Table:
@@ -72,9 +65,18 @@ def stopping() -> Table:
 
 
 def medians() -> Table:
-    rows = [["model", "metric", "runs", "our median (range)", "published median (range)", "verdict"]]
+    rows = [
+        [
+            "model",
+            "metric",
+            "runs",
+            "our median (range)",
+            "published median (range)",
+            "in that range",
+            "verdict",
+        ]
+    ]
     for row in findings.medians():
-        outside = row["n"] - row["inside_range"]
         rows.append(
             [
                 row["name"],
@@ -83,7 +85,8 @@ def medians() -> Table:
                 f"{row['median']:.3f} ({min(row['values']):.3f} to {max(row['values']):.3f})",
                 "{published_median:.2f} ({published_min:.2f} to {published_max:.2f})".format(**row)
                 + (", a draft" if row["draft"] else ""),
-                row["caveat"] or (f"{outside} of {row['n']} outside" if outside else "consistent"),
+                str(row["inside_range"]),
+                row["caveat"] or row["verdict"],
             ]
         )
     return rows
@@ -91,6 +94,7 @@ def medians() -> Table:
 
 def mulligan() -> Table:
     test = findings.selected("side_tasks").runs["test_exact"].to_numpy()
+    theirs = published.M21_TEST_EXACT
     low, high = stats.t.interval(CONFIDENCE, len(test) - 1, test.mean(), stats.sem(test))
     return [
         ["figure", "runs", "ours", "95% interval", "published", "verdict"],
@@ -99,8 +103,8 @@ def mulligan() -> Table:
             str(len(test)),
             f"{test.mean():.3f}",
             f"{max(low, 0):.3f} to {min(high, 1):.3f}",
-            f"{published.M21_TEST_EXACT:.2f}",
-            "consistent" if low <= published.M21_TEST_EXACT <= high else "differs",
+            f"{theirs:.2f}",
+            verdict((low - theirs, high - theirs), theirs),
         ],
         *(
             [

@@ -48,7 +48,7 @@ def medians() -> list[Row]:
             pl.col(key).eq_missing(value) for key, value in settings.items()
         )
         model = settings["cell"]
-        if model != "tree":
+        if settings["attention"]:
             model = f"{model.upper()}, {settings['attention'].replace('none', 'no')} attention"
         name = f"{settings['task']}, {model}"
         rows.append(row | {"name": name, "values": runs[row["metric"]].to_list()})

@@ -41,7 +41,7 @@ def test_the_bare_command_on_the_head_grows_the_cluster_with_a_type_that_is_to_b
     (worker,) = cloud.running("worker")  # so short a sweep is not worth a second
     assert worker.instance_type == "g6.12xlarge"
     assert json.loads(done.stdout)["trained"] == 4
-    assert {record["provenance"]["host"] for record in Store(STORE).results.records().values()} == {worker.id}
+    assert {record.provenance["host"] for record in Store(STORE).results.records().values()} == {worker.id}
     address = "from orchestrator.execution.options import Options; print(Options().cluster)"
     assert (
         finish(cloud.machines[worker.id].shell(f"python -c '{address}'")).stdout == f"{head.address}:6379\n"
@@ -79,8 +79,8 @@ def test_a_users_sweep_outlives_the_laptop_and_a_worker_and_is_seen_in_mlflow(cl
     GATE.unlink()
     assert json.loads(second.finish())["trained"] == 2
     for record in store.results.records(ids).values():
-        assert record["provenance"]["host"] != lost.id
-        assert all(record["provenance"]["packing"]["started_at_steps"])
+        assert record.provenance["host"] != lost.id
+        assert all(record.provenance["packing"]["started_at_steps"])
     assert {run["info"]["status"] for run in mlflow("runs/search", **experiment)["runs"]} == {"FINISHED"}
     os.killpg(ui.process.pid, signal.SIGINT)
     ui.finish(130)

@@ -71,6 +71,6 @@ def test_a_search_on_the_users_data_trains_on_both_and_its_winner_names_the_user
     found = json_command("search", "look.yaml", "--no-mlflow", "--no-figures", *CLUSTER, cwd=folder)
     assert found["winner"] == str(folder / "reports/search-look/winner.yaml")
     records = Store(STORE).results.records()
-    assert {record["provenance"]["host"] for record in records.values()} == {"lab-head", "lab-worker"}
+    assert {record.provenance["host"] for record in records.values()} == {"lab-head", "lab-worker"}
     confirmed = [run.id for run in hiersweep.plan(found["winner"]).runs]
-    assert len(confirmed) == 2 and all(records[run]["status"] == "finished" for run in confirmed)
+    assert len(confirmed) == 2 and all(records[run].status == "finished" for run in confirmed)

@@ -1,8 +1,8 @@
 """Passivization: promote the object, or the second noun phrase."""
 
+from grammar.language.trees import Tree, join
 from grammar.tasks.syntax import first, leaves_of, main_auxiliary, number, subject
-from grammar.tasks.task import Example, Task
-from grammar.trees import Tree, join
+from grammar.tasks.task import TASKS, Example, Task
 
 
 def move_object(sentence: Tree) -> Tree:
@@ -42,7 +42,7 @@ def metrics(example: Example, output: list[str]) -> dict[str, bool]:
     return {"object_np": len(output) > end and output[:end] == target[:end] and tag(output[end]) == "Cop"}
 
 
-PASSIVE = Task(
+TASKS["passive"] = Task(
     markers=("passive", "active"),
     hierarchical=move_object,
     linear=move_second,

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from grammar.language.trees import Tree, join
 from grammar.tasks.syntax import SHAPES, first, leaves_of, main_auxiliary, shape, subject
-from grammar.tasks.task import Differ, Example, Task
-from grammar.trees import Tree, join
+from grammar.tasks.task import TASKS, Differ, Example, Task
 
 EDITS = tuple(f"d{deleted}p{preposed}" for deleted in "12n" for preposed in "12o")
 _NO_EDIT = dict.fromkeys((*EDITS, "other"), False)
@@ -83,4 +83,4 @@ _QUESTION = Task(
     withhold={"differing_auxiliaries": auxiliaries_differ},
 )
 _MCCOY = replace(_QUESTION, gen=two_of_opposite_polarity, balance="subject", train_first=True)
-QUESTION = replace(_QUESTION, by_paper={"mccoy2020": _MCCOY})
+TASKS["question"] = replace(_QUESTION, by_paper={"mccoy2020": _MCCOY})

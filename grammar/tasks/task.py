@@ -1,4 +1,4 @@
-"""What a task is made of."""
+"""What a task is made of, and the registry of tasks."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from grammar.trees import Tree, features, paradigm
+from grammar.errors import DataError, suggest
+from grammar.language.trees import Tree, features, paradigm
 
 
 class Differ(NamedTuple):
@@ -35,13 +36,13 @@ class Lexicon:
 
 
 class Example(NamedTuple):
-    """A gen example as a metric sees it: lists of words, with end marks and without brackets or marker."""
+    """An example as a metric sees it: lists of words, with end marks and without brackets or marker."""
 
     source: list[str]
     target: list[str]
-    hierarchical: list[str] | None  # the rules' outputs; None if the sentence could not be parsed
+    hierarchical: list[str] | None  # the rules' outputs; None in the test set, or without a parse
     linear: list[str] | None
-    facts: dict[str, int]  # from Task.facts; empty if the sentence could not be parsed
+    facts: dict[str, int]  # from Task.facts; empty in the same cases
     lexicon: Lexicon
 
 
@@ -75,3 +76,14 @@ class Task:
     balance: str | None = None
     train_first: bool = False
     by_paper: Mapping[str, Task] = field(default_factory=dict)  # for a grammar with a `#: paper NAME` line
+
+
+TASKS: dict[str, Task] = {}
+
+
+def get_task(tasks: Mapping[str, Task], name: str, paper: str | None) -> Task:
+    if name not in tasks:
+        raise DataError(
+            f"There is no task {name!r}. {suggest(name, tasks)} A task of your own must be loaded first."
+        )
+    return tasks[name].by_paper.get(paper or "", tasks[name])

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from grammar.errors import DataError
+from grammar.language.trees import Tree
 from grammar.tasks.syntax import first, number, subject
-from grammar.tasks.task import Example, Task
-from grammar.trees import Tree
+from grammar.tasks.task import TASKS, Example, Task
 
 
 def is_past(leaf: Tree) -> bool:
@@ -103,4 +103,4 @@ _TENSE = Task(
     facts=facts,
 )
 _MULLIGAN = replace(_TENSE, metrics=main_auxiliary_metrics, headline="main_auxiliary")
-TENSE = replace(_TENSE, by_paper={"mulligan2021": _MULLIGAN})
+TASKS["tense"] = replace(_TENSE, by_paper={"mulligan2021": _MULLIGAN})

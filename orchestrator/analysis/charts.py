@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ class Metric:
 
 @dataclass
 class Figure:
-    """`chart` is an altair chart, or its dict, that takes its data by name: `alt.NamedData("runs")`."""
+    """`chart` is an altair chart that takes its data by name: `alt.NamedData("runs")`."""
 
     name: str
     """Also the name of its files."""
@@ -51,10 +52,16 @@ class Figure:
     """Printed inside the figure, so that it travels with an exported copy."""
     exported: bool = True
 
+    @cached_property
+    def _drawn(self) -> dict[str, Any]:
+        return self.chart.to_dict(validate=False)
+
     def spec(self) -> dict[str, Any]:
-        spec = self.chart if isinstance(self.chart, dict) else self.chart.to_dict(validate=False)
-        self.chart = spec
-        return spec | {"config": THEME} | ({"title": {"text": self.note, "offset": 12}} if self.note else {})
+        return (
+            self._drawn
+            | {"config": THEME}
+            | ({"title": {"text": self.note, "offset": 12}} if self.note else {})
+        )
 
     def sources(self, datasets: Iterable[str]) -> list[str]:
         text = json.dumps(self.spec())

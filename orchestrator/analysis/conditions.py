@@ -75,8 +75,8 @@ class Conditions:
     def axes(self) -> list[str]:
         """`by` without the settings that merely repeat others."""
         axes = list(self.by)
-        same_halves = "cell" in axes and not self.table["cell"].null_count()
-        for setting in (*FOLLOWERS, *(("decoder", "encoder") if same_halves else ("cell",))):
+        same_cell = "cell" in axes and not self.table["cell"].null_count()
+        for setting in (*FOLLOWERS, *(("decoder", "encoder") if same_cell else ("cell",))):
             rest = [a for a in axes if a != setting]
             if rest and setting not in self.results.correlate and self.table.n_unique(rest) == len(self):
                 axes = rest

@@ -59,7 +59,7 @@ def tiles(conditions: Conditions, total: Row) -> list[tuple[str, str]]:
 
 def opening(conditions: Conditions, summary: pl.DataFrame, statistics: Row) -> list[Text]:
     total = statistics["runs"]
-    warnings = [_quick(conditions), _incomplete(total)]
+    warnings = [_quick(conditions), *conditions.results.notes, _incomplete(total)]
     paragraphs = [_design(conditions, total)]
     if total["finished"]:
         paragraphs += [

@@ -1,6 +1,6 @@
 """The charts of a sweep, over the datasets of `layout.py`. Importing this imports altair."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,18 +41,23 @@ class Panel:
         return alt.Scale(domain=DOMAIN if self.metric == METRIC else [0, 1], padding=8, nice=False)
 
 
-def _data(name: str, *needed: str) -> alt.Chart:
+def data(name: str, *needed: str) -> alt.Chart:
     chart = alt.Chart(alt.NamedData(name))
     return chart.transform_filter(" && ".join(f"isValid(datum['{c}'])" for c in needed)) if needed else chart
 
 
-def _by_state(states: Sequence[str]) -> dict[str, Any]:
+def styled(field: str, styles: Mapping[str, tuple[str, str]]) -> dict[str, Any]:
+    """A colour and a shape for each value of a field, under one legend."""
     legend = alt.Legend(title=None, orient="top")
-    colours, shapes = ([STYLES[state][part] for state in states] for part in (0, 1))
+    colours, shapes = ([style[part] for style in styles.values()] for part in (0, 1))
     return {
-        "color": alt.Color("_state:N", scale=alt.Scale(domain=states, range=colours), legend=legend),
-        "shape": alt.Shape("_state:N", scale=alt.Scale(domain=states, range=shapes), legend=legend),
+        "color": alt.Color(f"{field}:N", scale=alt.Scale(domain=list(styles), range=colours), legend=legend),
+        "shape": alt.Shape(f"{field}:N", scale=alt.Scale(domain=list(styles), range=shapes), legend=legend),
     }
+
+
+def _by_state(states: Sequence[str]) -> dict[str, Any]:
+    return styled("_state", {state: STYLES[state] for state in states})
 
 
 def _dots(chart: alt.Chart, size: int, dense: bool, **more: Any) -> alt.Chart:
@@ -93,7 +98,7 @@ def boxes(
         axis = alt.Axis(orient="top" if rows > 30 else "bottom", tickCount=max(2, panel.width // 80))
         x: dict[str, Any] = {"scale": panel.scale(), "title": panel.title or m, "axis": axis}
         y = _rows(labelled=not drawn)
-        summary = _data("conditions", needs).encode(y=y)
+        summary = data("conditions", needs).encode(y=y)
         tooltip = [TOOLTIP[0], alt.Tooltip(f"{m}_median:Q", title="median", format=".3f")]
         scored = summary.transform_filter(f"isValid(datum['{m}_median'])")
         layers = [
@@ -102,7 +107,7 @@ def boxes(
             .mark_bar(size=box, yOffset=up, fill="#dce8f4", stroke="#7f9fc2")
             .encode(x=alt.X(f"{m}_q1:Q", **x), x2=f"{m}_q3:Q", tooltip=tooltip),
             _dots(
-                _data("runs", m),
+                data("runs", m),
                 36 if rows <= 8 else 18,
                 dense,
                 yOffset=alt.ExprRef(f"datum._jitter * {box * 0.42} + {up}"),
@@ -114,7 +119,7 @@ def boxes(
         if not states:
             layers[2] = _stars(summary).encode(x=alt.value(panel.width + 4))
         if beside:
-            theirs = _data("published_marks").transform_filter(f"datum.shown_on == '{m}'").encode(y=y)
+            theirs = data("published_marks").transform_filter(f"datum.shown_on == '{m}'").encode(y=y)
             layers += [
                 theirs.mark_rule(color=GOLD, strokeWidth=2, yOffset=below).encode(
                     x=alt.X("published_q1:Q", **x), x2="published_q3:Q"
@@ -152,7 +157,7 @@ def trend(panels: Sequence[Panel], states: Sequence[str], axis: Axis, dense: boo
     drawn: list[Any] = []
     for panel in panels:
         m = panel.metric
-        runs = _data("runs", m, axis.x)
+        runs = data("runs", m, axis.x)
         y = alt.Y(f"{m}:Q", title=panel.title or m, scale=panel.scale())
         if axis.smooth:
             fitted = (
@@ -180,7 +185,7 @@ def heat(axis: Axis) -> Any:
     """Medians on a grid, grey where the median run did not learn the task."""
     median = f"{METRIC}_median"
     cells = (
-        _data("conditions", axis.x)
+        data("conditions", axis.x)
         .transform_calculate(
             _grey="isValid(datum.test_exact_median) && datum.test_exact_median < 0.5",
             _dark=f"datum.{median} > lerp(domain('color'), 0.55)",
@@ -245,7 +250,7 @@ def few_shot(axis: Axis, states: Sequence[str], sides: Sequence[str], dense: boo
 def stacked(parts: dict[str, tuple[str, str]], rest: str | None, rows: int, axis: Axis | None) -> Any:
     """Mean shares of the categories in `parts` (metric -> name, colour), a bar for each condition."""
     columns = {f"{metric}_mean": style for metric, style in parts.items()}
-    base = _data("conditions", *columns)
+    base = data("conditions", *columns)
     if rest:
         base = base.transform_calculate(_rest="max(0, 1 - " + " - ".join(f"datum.{c}" for c in columns) + ")")
         columns["_rest"] = (rest, GREY)
@@ -300,7 +305,7 @@ def curves(measure: str, states: Sequence[str], panel: str | None, panels: int, 
         encoding["strokeDash"] = alt.StrokeDash("_state:N", scale=dashes, title=None)
     width, height = (700, 320) if panels == 1 else (400, 220) if panels in (2, 4) else (280, 150)
     lines = (
-        _data("curves", measure)
+        data("curves", measure)
         .transform_filter(f"datum.{measure} > 0" if loss else "true")
         .mark_line(strokeWidth=1, strokeOpacity=0.7)
         .encode(

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
+from models import BUILT_IN
 from orchestrator.analysis.conditions import FINISHED, Conditions
 from orchestrator.analysis.intervals import CONFIDENCE, order_interval, order_miss
 from orchestrator.analysis.results import Row
@@ -29,11 +30,15 @@ def lacking(conditions: Conditions) -> list[str]:
     return [column for column in NEEDED if column not in conditions.runs.columns]
 
 
+def _reads_parses(row: Row) -> bool:
+    return any(BUILT_IN[name].reads_parses for name in (row["encoder"], row["decoder"]) if name in BUILT_IN)
+
+
 def _identity(row: Row) -> Row:
     """The settings that name a published condition, with None wherever one does not apply."""
     identity = {name: row.get(name) for name in ("grammar", *published.SETTINGS)}
     identity["side_tasks"] = sides = identity["side_tasks"] or ""
-    identity["attention" if "tree" in (row["encoder"], row["decoder"]) else "parses"] = None
+    identity["attention" if _reads_parses(row) else "parses"] = None
     if row["task"] != "tense" and "tense:" not in str(sides):
         identity["auxiliaries"] = None
     return identity
@@ -50,7 +55,7 @@ def _distinct(conditions: Conditions, runs: pl.DataFrame, ignore: str = "") -> l
 
 def _protocol(row: Row) -> Row:
     """The papers' values of the settings that do not name a condition."""
-    tree = "tree" in (row["encoder"], row["decoder"])
+    tree = _reads_parses(row)
     m21 = row["grammar"] == "mulligan2021"
     return {
         "train_size": 100_000, "dev_size": 1000, "test_size": 10_000, "gen_size": 10_000, "data_files": None,
@@ -162,13 +167,19 @@ def _our_miss() -> float:
     return 1 - CONFIDENCE / (1 - order_miss(published.RUNS, published.MEDIAN_RANK))
 
 
-def verdict(interval: tuple[float, float] | None) -> str:
+def verdict(interval: tuple[float, float] | None, effect: float | None = None) -> str:
+    """Judges the 95% interval of our figure minus the published one.
+
+    A median agrees if that lies within the margin. A published `effect`, such as a correlation or a gain, agrees if
+    our own interval holds it and excludes 0.
+    """
     if interval is None:
         return "too few runs"
     low, high = interval
-    if low >= -MARGIN and high <= MARGIN:
+    apart = low > 0 or high < 0
+    if low >= -MARGIN and high <= MARGIN if effect is None else not (apart or low <= -effect <= high):
         return "agrees"
-    return "differs" if low > 0 or high < 0 else "too few runs"
+    return "differs" if apart else "too few runs"
 
 
 def compare(conditions: Conditions) -> list[Row]:

@@ -29,6 +29,7 @@ def _statistics(conditions: Conditions) -> Row:
         "name": results.name,
         "description": results.description,
         "quick": results.quick,
+        "notes": results.notes,
         "by": conditions.by,
         "headline_metric": conditions.headline,
         "runs": totals(conditions),

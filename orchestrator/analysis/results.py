@@ -1,7 +1,7 @@
 """What the analysis is given, and which of its columns are metrics."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +35,16 @@ class Results:
     """Run id -> split, source, target, prediction."""
     protocol: Callable[[Row], bool] | None = None
     """Whether a run, its condition aside, follows the paper's protocol at full size."""
+    notes: list[str] = field(default_factory=list)
+    """They stand at the top of the report."""
+
+
+def pooling_notes(headlines: Collection[str]) -> list[str]:
+    """Takes the metrics that gen_hierarchical repeats in the runs of one report."""
+    return [
+        f"gen_hierarchical pools different headline metrics here: {', '.join(sorted(headlines))}. A count or a "
+        "statistic across tasks mixes them. To keep them apart, report one task and grammar at a time with --where."
+    ] * (len(headlines) > 1)
 
 
 def is_metric(column: str) -> bool:

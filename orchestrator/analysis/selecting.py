@@ -12,23 +12,6 @@ from orchestrator.errors import InputError, suggest
 EMPTY = ("", "none", "null")
 
 
-def parse_where(flags: Sequence[str]) -> list[tuple[str, list[str]]]:
-    """Each flag's column and values. Square brackets keep a value's own commas: `[a,b],c` is `a,b` or `c`."""
-    found = []
-    for flag in flags:
-        name, equals, text = flag.partition("=")
-        if not equals:
-            raise InputError(f"--where {flag}: write it as --where COLUMN=VALUE.")
-        values: list[str] = []
-        for part in text.split(","):
-            if values and values[-1].startswith("[") and not values[-1].endswith("]"):
-                values[-1] += f",{part.strip()}"
-            else:
-                values.append(part.strip())
-        found.append((name.strip(), values))
-    return found
-
-
 def _means(text: str, value: Any) -> bool:
     if value is None or value == "":
         return text.lower() in (*EMPTY, "[]")

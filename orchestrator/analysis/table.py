@@ -1,6 +1,5 @@
 """Reads a table of runs from CSV or Parquet, for `report --table`."""
 
-import codecs
 import csv
 import io
 import re
@@ -9,17 +8,30 @@ from pathlib import Path
 
 import polars as pl
 
+from grammar import DataError
+from grammar.formats.textfile import read_text
 from orchestrator.analysis.cells import NUMBERS, BadCell, decimal_marks, typed
 from orchestrator.analysis.formats import unguard
-from orchestrator.analysis.results import HEADLINES, STATUSES, TRAINING_MEASURES, Results, is_metric
-from orchestrator.analysis.selecting import parse_where, select_rows
+from orchestrator.analysis.results import (
+    HEADLINES,
+    STATUSES,
+    TRAINING_MEASURES,
+    Results,
+    is_metric,
+    pooling_notes,
+)
+from orchestrator.analysis.selecting import select_rows
 from orchestrator.errors import InputError, suggest
+from orchestrator.spec.selection import split_flag
 
 MANY_VALUES = 5  # a numeric column with this many is correlated
 SHARES = {*HEADLINES, "test_exact", "test_pos", "gen_exact", "gen_pos", "dev_exact"}
 RESERVED = re.compile(
     r"_.*|gen|runs|runs_below_half_test|planned|learned|hierarchical_(runs|of|share.*)|" + "|".join(STATUSES)
 )
+
+_WINDOWS = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
+"""What Excel on Windows means by the bytes that are not UTF-8."""
 
 Place = Callable[[int], str]  # a row's position -> where the user finds it
 
@@ -28,10 +40,13 @@ def read_table(path: str | Path, by: list[str], where: Sequence[str] = ()) -> Re
     """A table with a row per run. `by` names the columns that make up a condition; `where` is as in `--where`."""
     path = Path(path)
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            start = file.read(4)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a CSV or Parquet file.") from None
-    runs, place = _parquet(path, data) if data.startswith(b"PAR1") else _csv(path, data)
+    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{path}: this is a workbook or an archive. Save the sheet as CSV.")
+    runs, place = _parquet(path) if start == b"PAR1" else _csv(path)
     if runs.is_empty():
         raise InputError(f"{path}: there are no rows below the header. The table needs a row for each run.")
     by = list(dict.fromkeys(_condition_column(path, runs, name) for name in by))
@@ -41,7 +56,7 @@ def read_table(path: str | Path, by: list[str], where: Sequence[str] = ()) -> Re
         _refuse(
             runs, place, name, runs[name].is_infinite(), "is not finite. Leave the cell empty for no limit"
         )
-    for name, values in parse_where(where):
+    for name, _, values in (split_flag(flag, "--where") for flag in where):
         runs = select_rows(str(path), runs, name if name in runs.columns else _name(name), values)
     correlate = [
         name
@@ -50,7 +65,9 @@ def read_table(path: str | Path, by: list[str], where: Sequence[str] = ()) -> Re
         and runs[name].drop_nulls().n_unique() >= MANY_VALUES
         and not re.fullmatch(r"shots|run|(.*_)?seed", name)
     ]
-    return Results(path.stem, "", runs, by, correlate, quick=bool(runs["quick"].any()))
+    filled = [pl.when(pl.col(m).is_not_null()).then(pl.lit(m)) for m in HEADLINES[1:] if m in runs.columns]
+    notes = pooling_notes(set(runs.select(pl.coalesce(filled)).to_series().drop_nulls())) if filled else []
+    return Results(path.stem, "", runs, by, correlate, quick=bool(runs["quick"].any()), notes=notes)
 
 
 def ended_run_ids(path: str | Path) -> set[str]:
@@ -82,9 +99,9 @@ def _condition_column(path: Path, runs: pl.DataFrame, wanted: str) -> str:
     return name
 
 
-def _parquet(path: Path, data: bytes) -> tuple[pl.DataFrame, Place]:
+def _parquet(path: Path) -> tuple[pl.DataFrame, Place]:
     try:
-        runs = pl.read_parquet(io.BytesIO(data))
+        runs = pl.read_parquet(path, glob=False)
     except (pl.exceptions.PolarsError, OSError) as error:
         raise InputError(f"{path}: this Parquet file is damaged ({error}). Write it again.") from None
     if not any(map(is_metric, runs.columns)):
@@ -95,20 +112,6 @@ def _parquet(path: Path, data: bytes) -> tuple[pl.DataFrame, Place]:
     runs = runs.cast({pl.Categorical: pl.String, pl.Enum: pl.String, pl.Decimal: pl.Float64})
     runs = runs.with_columns(pl.selectors.temporal().cast(pl.String), pl.selectors.float().fill_nan(None))
     return runs, lambda row: f"{path}, row {row + 1}"
-
-
-def _decode(path: Path, data: bytes) -> str:
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path}: this is a workbook or an archive. Save the sheet as CSV.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.rstrip("\x1a")
-    raise InputError(f"{path}: this is not text in a known encoding. Save it as CSV in UTF-8.")
 
 
 def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -141,8 +144,11 @@ def _find_header(path: Path, text: str) -> tuple[int, str]:
     )
 
 
-def _csv(path: Path, data: bytes) -> tuple[pl.DataFrame, Place]:
-    text = _decode(path, data)
+def _csv(path: Path) -> tuple[pl.DataFrame, Place]:
+    try:
+        text = read_text(path, path.stat().st_size, "surrogateescape").translate(_WINDOWS).rstrip("\x1a")
+    except DataError as error:
+        raise InputError(str(error)) from None
     start, delimiter = _find_header(path, text)
     below = "\n" * (start - 1) + "".join(io.StringIO(text, newline="").readlines()[start - 1 :])
     (_, header), *records = _records(path, below, delimiter)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from models.state import RunState
+from models.training.state import RunState
 from orchestrator.execution.packing import run_cost
 from orchestrator.spec.runs import Run
 from orchestrator.store.checkpoints import Checkpoint

@@ -13,7 +13,7 @@ from orchestrator.errors import InputError
 from orchestrator.execution.autoscaling import Autoscaling
 from orchestrator.execution.backends import Place, Round
 from orchestrator.execution.capacity import Capacity
-from orchestrator.execution.fitness import code_digest, host_without_engine, objection
+from orchestrator.execution.fitness import code_digest, host_without_engine, node_problem
 from orchestrator.execution.jobs import Job
 from orchestrator.execution.launched import head_facts
 from orchestrator.execution.nodes import HEAD, Nodes, declared_workers, room, total, worker_types
@@ -72,7 +72,7 @@ class RayCluster(TuneBackend):
         )
 
     def start(self) -> None:
-        self.vet()
+        self.check_nodes()
         if self._autoscaling:
             self._autoscaling.start()
 
@@ -84,12 +84,12 @@ class RayCluster(TuneBackend):
         """Call a function on each node that can train, with the GPUs that a sweep would use there."""
         return self._ask(self._trainers(), function, *arguments, with_gpus=self.capacity().gpu)
 
-    def vet(self) -> None:
+    def check_nodes(self) -> None:
         """Raises InputError unless every node that could train now is fit to."""
         gpu, able = self.capacity().gpu, self._trainers()
-        self._store.leases.greet(self._session)
+        self._store.leases.leave_sign(self._session)
         facts = self._store.files.location, self._session, code_digest(), self.options.device
-        if problem := next(filter(None, self._ask(able, objection, *facts)), None):
+        if problem := next(filter(None, self._ask(able, node_problem, *facts)), None):
             raise InputError(problem)
         for host in () if gpu else filter(None, self._ask(able, host_without_engine)):
             say(
@@ -121,7 +121,8 @@ class RayCluster(TuneBackend):
                 f"{alone}"
             ) from None
         try:
-            ray.init(address=found, log_to_driver=False, configure_logging=False)
+            if not self.borrowed:
+                ray.init(address=found, log_to_driver=False, configure_logging=False)
         except ray.exceptions.AuthenticationError:
             raise InputError(
                 f"{given}: the cluster's token is missing here, or is another. {_TOKEN}"
@@ -212,4 +213,4 @@ class RayCluster(TuneBackend):
         if self._autoscaling:
             self._autoscaling.close()
         super().close()
-        self._store.leases.part(self._session)
+        self._store.leases.remove_sign(self._session)

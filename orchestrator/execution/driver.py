@@ -7,27 +7,28 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Self
 
-import grammar
 from models.backends import backend as back_end
 from models.backends import slow_notice
-from orchestrator.console import count, say
+from orchestrator.console import count, say, tell
 from orchestrator.errors import InputError
+from orchestrator.execution import preflight
 from orchestrator.execution.backends import Backend, InProcess
 from orchestrator.execution.failures import record_failure
 from orchestrator.execution.gpu_watch import GpuWatch
 from orchestrator.execution.jobs import Job
 from orchestrator.execution.options import Options
 from orchestrator.execution.packing import pack
+from orchestrator.execution.process_state import running_ray
 from orchestrator.execution.progress import Monitor
 from orchestrator.execution.signals import Interrupts
 from orchestrator.execution.sizing import repack
-from orchestrator.spec.extensions import activate
 from orchestrator.spec.plans import Plan
 from orchestrator.spec.runs import Run
 from orchestrator.store.faults import Faults
 from orchestrator.store.files import stamp
 from orchestrator.store.results import COMPLETE, Entry
 from orchestrator.store.store import Store
+from orchestrator.store.superseded import superseded_notes
 from orchestrator.tracking.background import BackgroundMirror
 
 _FRUITLESS_ROUNDS = 3
@@ -67,6 +68,13 @@ class Driver:
     """Use it in a `with` block. Ray starts only when there is work, and then serves every later plan."""
 
     def __init__(self, store: Store, options: Options) -> None:
+        if options.ray and (address := running_ray()):
+            if options.address not in (None, "auto", address):
+                raise InputError(
+                    f"address={options.address!r}: this program is connected to the Ray at {address} already. Leave "
+                    "the address out to train there, or call ray.shutdown() first."
+                )
+            options = replace(options, address=address)
         self.store, self.options, self._session = store, options, stamp()
         self._interrupts, self._exits = Interrupts(), ExitStack()
         self._backend: Backend | None = None
@@ -87,11 +95,12 @@ class Driver:
 
     def train(self, plan: Plan) -> Outcome:
         store, ids = self.store, [run.id for run in plan.runs]
-        activate(plan.extensions)
         before = store.results.index(ids)
         missing = [run for run in plan.runs if run.id not in before or before[run.id].status not in COMPLETE]
         reused = len(ids) - len(missing)
-        self._check_users_data(missing)
+        preflight.check_data(store, missing)
+        preflight.check_models(store, missing)
+        tell(superseded_notes(store, plan, missing))
         store.create()
         store.note_sweep(plan.title, ids)
         say(f"{plan.title}: {count(len(ids), 'run')}, {reused:,} in the store, {len(missing):,} to train")
@@ -111,7 +120,7 @@ class Driver:
             monitor = Monitor(store, plan.title, missing, reused, before, self._gpus.tell)
             monitor.start()
             try:
-                self._train(plan, missing, before)
+                self._train(missing, before)
             finally:
                 monitor.close()
             store.checkpoints.tidy(store.results.complete(store.checkpoints.latest()))
@@ -126,29 +135,6 @@ class Driver:
             self._interrupts.stop.is_set(),
         )
 
-    def _check_users_data(self, runs: Sequence[Run]) -> None:
-        """Build the datasets that come from the user's files: faults show now, and workers need only the store."""
-        for run in {(run.data_key, run.settings.get("parses")): run for run in runs}.values():
-            if not grammar.named_files(run.data):
-                continue
-            try:
-                self.store.create()
-                dataset = self.store.dataset(run.data_key, run.data)
-            except grammar.DataError as error:
-                raise InputError(str(error)) from None
-            for note in dataset.notes:
-                say(note)
-            unparsed = [
-                n
-                for n, s in dataset.splits.items()
-                if len(s) and (s.source_tree is None or s.target_tree is None)
-            ]
-            if run.settings.get("parses") == "correct" and unparsed:
-                raise InputError(
-                    f"A tree model needs parses, and the {unparsed[0]} set has sentences without one. Put brackets "
-                    "in the file, name a grammar that covers it, or set parses: right_branching."
-                )
-
     def _start(self, runs: Sequence[Run]) -> None:
         if not self._backend:
             self._backend = backend = _backend(self.options, self.store, self._session, self._interrupts.stop)
@@ -160,8 +146,22 @@ class Driver:
             say(
                 f"Training on {place.text}, by {_back_ends(runs, place.gpu)}. The store is {self.store.files.shown}."
             )
+            tell(self._idle_options(runs, place.gpu))
             backend.start()
             self._interrupts.catch()
+
+    def _idle_options(self, runs: Sequence[Run], gpu: bool) -> list[str]:
+        options = self.options
+        on_cores = not gpu and (not options.cluster or options.device == "cpu")
+        idle = {
+            "--gpu-fraction has no effect without a GPU.": on_cores and options.gpu_fraction < 1,
+            "tf32 has no effect without a GPU.": on_cores and any(run.settings["tf32"] for run in runs),
+            "--workers has no effect with --no-ray, which has one.": not options.ray
+            and (options.workers or 1) > 1,
+            "--cohort has no effect on plain modules, which train alone.": (options.cohort or 1) > 1
+            and not any(run.architecture().family.stacks for run in runs),
+        }
+        return [f"{note} Remove it." for note, applies in idle.items() if applies]
 
     def _tell_of_slowness(self, runs: Sequence[Run]) -> None:
         assert self._backend
@@ -170,7 +170,7 @@ class Driver:
             self._told_of_slowness = True
             say(notice)
 
-    def _train(self, plan: Plan, missing: list[Run], before: dict[str, Entry]) -> None:
+    def _train(self, missing: list[Run], before: dict[str, Entry]) -> None:
         assert self._backend
         store, stop, waiting, deaths = self.store, self._interrupts.stop, False, ""
         arrange = repack if self.options.cluster else pack
@@ -200,6 +200,8 @@ class Driver:
                 run.id: (run.id, checkpoints[run.id].step if run.id in checkpoints else 0) for run in free
             }
             tries.update(starts.values())
+            for run in {run.data_key: run for run in free if tries[starts[run.id]] > 1}.values():
+                preflight.built(store, run)  # its worker may have found that the data cannot be built
             for run in free:
                 if tries[starts[run.id]] > _FRUITLESS_ROUNDS:
                     fault = self._gpus.last_fault(run.id)
@@ -215,9 +217,7 @@ class Driver:
             if resumed := sum(run.id in checkpoints for run in free):
                 say(f"Continuing {count(resumed, 'run')} from checkpoints.")
             if cohorts:
-                job = Job(
-                    store.files.location, self._session, [], self.options, capacity.gpu, plan.extensions
-                )
+                job = Job(store.files.location, self._session, [], self.options, capacity.gpu)
                 jobs = [replace(job, runs=runs, last_resort=self._gpus.last_resort) for runs in cohorts]
                 ended = self._backend.run(jobs, stop)
                 deaths = ended.deaths or deaths

@@ -9,9 +9,9 @@ import torch
 
 from models.backends import backend, slow_notice
 from models.config import Protocol
-from models.devices import lasts
-from models.engine import vector_bits
-from models.selfcheck import FAMILIES, TOLERANCE, compare
+from models.native.engine import vector_bits
+from models.training.devices import lasts
+from models.training.selfcheck import SAMPLES, TOLERANCE, compare
 from orchestrator.console import count, size
 from orchestrator.execution.capacity import local_cores, local_memory
 from orchestrator.execution.cards import cards
@@ -61,11 +61,8 @@ def _models(device: torch.device) -> Iterator[Finding]:
         if gpu
         else "Install hiersweep and torch again. If the fault stays, trust no result from this machine."
     )
-    for name, architecture in FAMILIES.items():
-        subject, optimizer = (
-            f"{name} on {device}",
-            "adamw" if architecture.decoder == "transformer" else "sgd",
-        )
+    for name, architecture in SAMPLES.items():
+        subject, optimizer = f"{name} on {device}", "sgd" if architecture.family.native else "adamw"
         try:
             with torch.cuda.device(device) if gpu else nullcontext():
                 verdict = compare(architecture, Protocol(optimizer), device, clipped=optimizer != "sgd")
@@ -91,7 +88,7 @@ def examine(wanted: str) -> Iterator[Finding]:
     versions = ", ".join(f"{name} {version}" for name, version in provenance()["versions"].items())
     hardware = f"{processor()}, {count(local_cores(), 'core')}, {size(local_memory())} of memory"
     yield Finding("machine", f"{socket.gethostname()}: {hardware}; {versions}.")
-    slow = slow_notice(FAMILIES.values())
+    slow = slow_notice(SAMPLES.values())
     yield Finding(
         "back end", slow or f"The native engine trains on the CPU, with {vector_bits()}-bit vectors."
     )

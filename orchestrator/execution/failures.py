@@ -2,6 +2,7 @@
 
 from orchestrator.execution.provenance import provenance
 from orchestrator.spec.runs import Run
+from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 
 
@@ -15,5 +16,5 @@ def record_failure(store: Store, run: Run, trace: str, error: str | None = None)
         ) :
     ]
     error = error or next((line for line in cause if not line.startswith(" ")), lines[-1])
-    known = {"run_id": run.id, "status": "failed", "settings": run.settings, "data_key": run.data_key}
-    store.results.commit(known | {"error": error, "traceback": trace, "provenance": provenance()}, {})
+    record = Record(run.id, "failed", run.settings, run.data_key, provenance(), error=error, traceback=trace)
+    store.results.commit(record, {})

@@ -44,7 +44,7 @@ class Fences:
 
         there = NodeAffinitySchedulingStrategy(node, soft=False)
         kind = ray.remote(_Holder).options(num_cpus=0, num_gpus=1, scheduling_strategy=there)
-        actors = [kind.remote() for _ in range(count)]
+        actors: list[Any] = [kind.remote() for _ in range(count)]
         asked, deadline = (
             {actor.gpu.remote(): actor for actor in actors},
             time.monotonic() + _PATIENCE_SECONDS,

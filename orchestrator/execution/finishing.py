@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,19 @@ import torch
 from safetensors.numpy import save
 
 import grammar
-from models import order
+from grammar.metrics.scoring import Metrics
 from models.config import Architecture
-from models.decoding import Tick, log_probabilities, predict
-from models.examples import Buckets, Examples
-from models.parameters import Weights
-from models.stack import Stack
-from models.state import RunState
-from models.trainer import Probe
+from models.stacking.examples import Buckets, Examples
+from models.stacking.parameters import Weights
+from models.stacking.stack import Stack
+from models.training import order
+from models.training.decoding import Tick, log_probabilities, predict
+from models.training.state import RunState
+from models.training.trainer import Probe
 from orchestrator.scoring import scores
 from orchestrator.spec.runs import Run
 from orchestrator.store import tables
+from orchestrator.store.records import Record, extension_file
 from orchestrator.store.store import Store
 
 TRACKED_EXAMPLES = 500
@@ -31,13 +34,8 @@ def examples(split: grammar.Split) -> Examples:
     return Examples(split.source, split.target, split.source_tree, split.target_tree)
 
 
-def architecture_for(run: Run, dataset: grammar.Dataset) -> Architecture:
-    longest = max(int(examples(split).lengths.max(initial=0)) for split in dataset.splits.values())
-    return run.architecture(len(dataset.vocabulary), longest)
-
-
 def generalization_probe(
-    dataset: grammar.Dataset, architecture: Architecture, device: torch.device
+    dataset: grammar.Dataset, architecture: Architecture, device: torch.device, metrics: Metrics
 ) -> Probe | None:
     """Scores evenly spaced gen examples, the same ones at every evaluation."""
     gen = dataset.splits["gen"]
@@ -48,7 +46,7 @@ def generalization_probe(
 
     def probe(stack: Stack) -> list[float | None]:
         counts = (
-            grammar.score(dataset, "gen", output, rows).get("gen_hierarchical")
+            grammar.score(dataset, "gen", output, rows, metrics=metrics).get("gen_hierarchical")
             for output in predict(stack, sample)
         )
         return [count.hits / count.total if count else None for count in counts]
@@ -65,7 +63,7 @@ def log_odds(stack: Stack, dataset: grammar.Dataset, tick: Tick | None = None) -
     if (
         gen.rival is None
         or not len(gen)
-        or stack.architecture.decoder == "tree"
+        or stack.architecture.family.reads_parses
         or dataset.gen_rule == "neither"
     ):
         return None
@@ -79,11 +77,6 @@ def log_odds(stack: Stack, dataset: grammar.Dataset, tick: Tick | None = None) -
     )
     odds = target - rival if dataset.gen_rule == "hierarchical" else rival - target
     return odds if gen.rules_differ is None else np.where(gen.rules_differ == 1, odds, np.float32("nan"))
-
-
-def _base_record(run: Run, state: RunState, provenance: dict[str, Any]) -> dict[str, Any]:
-    known = {"run_id": run.id, "status": state.ended, "settings": run.settings, "data_key": run.data_key}
-    return known | {"steps": state.step, "provenance": provenance}
 
 
 def _curve(state: RunState) -> bytes:
@@ -123,7 +116,7 @@ def decode(
     ended = [(run, state) for run, state in ended if state.ended == "finished"]
     if not ended:
         return {}
-    architecture = architecture_for(ended[0][0], dataset)
+    architecture = ended[0][0].architecture_for(dataset)
     stack = Stack(architecture, [run.config.hidden_size for run, _ in ended], device)
     stack.parameters.load([_kept(run, state) for run, state in ended])
     outputs = {
@@ -160,14 +153,17 @@ def finish(
     keep_weights: bool,
 ) -> None:
     """Scores a run and stores it. One that has diverged is not decoded, and keeps only its curve."""
-    record, contents = _base_record(run, state, provenance), {tables.CURVE: _curve(state)}
+    extensions = run.parts.extensions
+    names = [Path(extension.path).name for extension in extensions]
+    record = Record(
+        run.id, str(state.ended), run.settings, run.data_key, provenance, state.step, extensions=names
+    )
+    contents = {extension_file(i): extension.source.encode() for i, extension in enumerate(extensions)}
+    contents[tables.CURVE] = _curve(state)
     if not decoded:
         store.results.commit(record, contents)
         return
     outputs, shared = decoded.outputs, _sentences(dataset)
-    counts = {
-        k: v for name, output in outputs.items() for k, v in grammar.score(dataset, name, output).items()
-    }
     odds = (
         []
         if decoded.log_odds is None
@@ -184,9 +180,12 @@ def finish(
         if run.lineage and state.step % run.protocol.eval_every == 0:
             store.checkpoints.keep_last(run.lineage, run.id, state)
     last = run.protocol.keep == "last"
-    record |= scores(counts, odds) | {
-        "best_step": state.best_step,
-        "dev_exact": state.curve[-1]["dev_exact"] if last else state.best_exact,
-        "shots_seen": _shots_seen(run, dataset, state.step if last else state.best_step),
-    }
+    record = replace(
+        record,
+        best_step=state.best_step,
+        dev_exact=state.curve[-1]["dev_exact"] if last else state.best_exact,
+        shots_seen=_shots_seen(run, dataset, state.step if last else state.best_step),
+        headline=f"gen_{dataset.target_task.headline}",
+        **scores(dataset, outputs, run.parts.metrics, odds),
+    )
     store.results.commit(record, contents)

@@ -31,7 +31,7 @@ def host_without_engine() -> str:
     return "" if library() else socket.gethostname()
 
 
-def objection(location: str, session: str, code: str, device: str) -> str:
+def node_problem(location: str, session: str, code: str, device: str) -> str:
     """Why this node may not train, or an empty string."""
     node = f"Node {socket.gethostname()}"
     if code != code_digest():
@@ -42,12 +42,12 @@ def objection(location: str, session: str, code: str, device: str) -> str:
     try:
         store = Store(location)
         # A node that lacks the shared folder would quietly fill one of its own.
-        if not store.leases.greeted(session):
+        if not store.leases.sees_sign(session):
             return (
                 f"{node} does not see the store {store.files.show('')}. Give --store an s3:// or gs:// URI, or a "
                 "folder that every node mounts at the same path."
             )
-        store.leases.answer(session)
+        store.leases.check_writable(session)
     except (InputError, StoreError) as error:
         return f"{node} cannot use the store. {error}"
     if device == "cuda":

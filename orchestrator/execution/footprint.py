@@ -49,7 +49,7 @@ def footprint(
         shared = gpu and options.gpu_fraction < 1
         text += (
             f" {count(too_large, 'run')} cannot fit in the {size(room)} that a cohort gets, even alone; the largest "
-            f"is {largest.id}, with hidden_size {largest.settings['hidden_size']}. "
+            f"is {largest.id}, with hidden_size {largest.hidden_size}. "
             f"{'Raise --gpu-fraction' if shared else 'Use a larger device'}, or make the model or its batch smaller."
         )
     return text, {"run_memory_bytes": most, "runs_too_large": too_large}

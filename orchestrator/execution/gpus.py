@@ -7,17 +7,16 @@ from typing import Any
 
 import torch
 
-from models import selfcheck
 from models.config import Architecture, Protocol
-from orchestrator.spec.extensions import Extension
+from models.training import selfcheck
 from orchestrator.store.faults import Gpu
 
 
 @cache
 def checked(
-    architecture: Architecture, protocol: Protocol, device: torch.device, clipped: bool, *_: Extension
+    architecture: Architecture, protocol: Protocol, device: torch.device, clipped: bool
 ) -> selfcheck.Verdict:
-    """A process compares each architecture once, as these extensions define it."""
+    """A process compares each architecture once."""
     return selfcheck.compare(architecture, protocol, device, clipped)
 
 

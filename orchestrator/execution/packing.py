@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import grammar
 from models.backends import backend
-from models.config import Architecture, Protocol
+from models.config import Protocol
 from models.costs import NATIVE_SPEED, Cost, cost
 from orchestrator.execution.capacity import Capacity
 from orchestrator.spec.runs import Run
@@ -19,10 +19,7 @@ T = TypeVar("T")
 Cohort = list[Run]
 Timed = tuple[float, Cohort]
 
-_SHARED = (
-    *(f.name for kind in (Architecture, Protocol) for f in fields(kind)),
-    "min_slots", "track_generalization", "tf32",
-)  # fmt: skip
+_SHARED = (*(f.name for f in fields(Protocol)), "track_generalization", "tf32")
 _GPU_SPEED = 100
 """About how much more arithmetic a GPU does than a core in the time of one operator call."""
 _GPU_BYTES = 28 * 2**30
@@ -32,23 +29,13 @@ _cost = lru_cache(maxsize=4096)(cost)
 
 
 def run_cost(run: Run) -> Cost:
-    return _cost(
-        run.architecture(), run.protocol, run.settings["hidden_size"], run.settings.get("train_size", 100_000)
-    )
+    return _cost(run.architecture(), run.protocol, run.hidden_size, run.settings.get("train_size", 100_000))
 
 
 def measured_cost(run: Run, dataset: grammar.Dataset) -> Cost:
     """As `run_cost`, with the sizes that the data really has."""
-    splits = dataset.splits.values()
-    source, target = (max(getattr(split, side).shape[1] for split in splits) for side in ("source", "target"))
-    architecture = run.architecture(len(dataset.vocabulary), source)
-    return _cost(
-        architecture,
-        run.protocol,
-        run.settings["hidden_size"],
-        len(dataset.splits["train"]),
-        max(source, target),
-    )
+    train = len(dataset.splits["train"])
+    return _cost(run.architecture_for(dataset), run.protocol, run.hidden_size, train, max(dataset.longest))
 
 
 def work(cohort: Cohort, done: int = 0, gpu: bool = False) -> float:
@@ -67,13 +54,16 @@ def even_parts(items: Sequence[T], count: int) -> list[list[T]]:
 def _compatible(runs: Sequence[Run], checkpoints: Mapping[str, Checkpoint]) -> list[Cohort]:
     """Runs that can share a stack, widest first. Those that were checkpointed together stay together."""
     groups: dict[Hashable, Cohort] = {}
-    pads = lru_cache(None)(lambda encoder, decoder: Architecture(0, encoder, decoder).pads)
     for run in runs:
-        settings = run.settings
-        width = None if pads(settings["encoder"], settings["decoder"]) else settings["hidden_size"]
-        resumed = checkpoints[run.id].name if run.id in checkpoints else None
-        groups.setdefault((run.data_key, width, resumed, *map(settings.get, _SHARED)), []).append(run)
-    return [sorted(group, key=lambda run: -run.settings["hidden_size"]) for group in groups.values()]
+        architecture, resumed = (
+            run.architecture(),
+            checkpoints[run.id].name if run.id in checkpoints else None,
+        )
+        width = None if architecture.pads else run.hidden_size if architecture.family.stacks else run.id
+        groups.setdefault(
+            (run.data_key, architecture, width, resumed, *map(run.settings.get, _SHARED)), []
+        ).append(run)
+    return [sorted(group, key=lambda run: -run.hidden_size) for group in groups.values()]
 
 
 def _bands(group: Cohort, capacity: Capacity, resumed: bool) -> list[tuple[Cohort, int]]:
@@ -82,10 +72,10 @@ def _bands(group: Cohort, capacity: Capacity, resumed: bool) -> list[tuple[Cohor
     A band ends where its padding would cost more than another cohort's operator calls.
     """
     bands: list[Cohort] = []
-    costs = {size: run_cost(run) for size, run in {run.settings["hidden_size"]: run for run in group}.items()}
-    widest, wasted = costs[group[0].settings["hidden_size"]], 0.0
+    costs = {size: run_cost(run) for size, run in {run.hidden_size: run for run in group}.items()}
+    widest, wasted = costs[group[0].hidden_size], 0.0
     for run in group:
-        own = costs[run.settings["hidden_size"]]
+        own = costs[run.hidden_size]
         wasted += (widest.flops - own.flops) / (_GPU_SPEED if capacity.gpu else 1)
         if not bands or (wasted > widest.step(0) and not resumed):
             bands.append([])

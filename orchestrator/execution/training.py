@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import grammar
-from models.trainer import Cohort
+from models.training.trainer import Cohort
 from orchestrator.errors import StoreError
 from orchestrator.execution import finishing
 from orchestrator.execution.accounting import CpuAccount

@@ -20,9 +20,10 @@ from orchestrator.errors import ClusterError, StoreError
 from orchestrator.execution.backends import Round
 from orchestrator.execution.capacity import Capacity
 from orchestrator.execution.fences import Fences
-from orchestrator.execution.fitness import objection
+from orchestrator.execution.fitness import node_problem
 from orchestrator.execution.jobs import GPU_LOST, GpuLost, GpuRetired, Job
 from orchestrator.execution.options import Options
+from orchestrator.execution.process_state import running_ray
 from orchestrator.spec.runs import Run
 from orchestrator.store.checkpoints import Checkpoint
 from orchestrator.store.faults import Gpu
@@ -58,9 +59,7 @@ def import_ray() -> Any:
     import ray.tune
 
     if not os.environ.get("HIERSWEEP_RAY_LOGS"):
-        ray._private.worker._worker_logs_enabled = (
-            False  # or a worker's death is printed into `--json` output
-        )
+        ray._private.worker._worker_logs_enabled = False  # or a worker's death is printed into the JSON
         for name in ("ray", "ray.tune", "ray.train"):
             logging.getLogger(name).handlers = [logging.NullHandler()]
             logging.getLogger(name).propagate = False
@@ -73,7 +72,7 @@ def _trial(config: dict[str, str]) -> dict[str, str]:
     from orchestrator.execution.worker import Worker
 
     job = Job.decode(config["job"])
-    check = partial(objection, job.store, job.session, job.code, job.options.device)
+    check = partial(node_problem, job.store, job.session, job.code, job.options.device)
     if job.code and check():
         time.sleep(_SECOND_LOOK_SECONDS)
         if problem := check():
@@ -176,6 +175,8 @@ class _Tuning(threading.Thread):
 class TuneBackend:
     def __init__(self, options: Options) -> None:
         self.options, self._fences = options, Fences()
+        self.borrowed = bool(running_ray())
+        """Whether the calling program started Ray, and so keeps it."""
 
     def capacity(self) -> Capacity:
         raise NotImplementedError
@@ -189,6 +190,7 @@ class TuneBackend:
     def run(self, jobs: Sequence[Job], stop: threading.Event) -> Round:
         resources = self.options.cohort_resources(jobs[0].gpu)
         planned = seen = replace(self.capacity(), gpu=jobs[0].gpu)
+        jobs[0].encode()  # Tune would hide what goes wrong
         tuning = _Tuning(jobs, resources, planned.slots, stop)
         tuning.start()
         looked = changed = time.monotonic()
@@ -242,5 +244,5 @@ class TuneBackend:
         tuning.join(5)
 
     def close(self) -> None:
-        if "ray" in sys.modules:
+        if "ray" in sys.modules and not self.borrowed:
             sys.modules["ray"].shutdown()

@@ -13,17 +13,16 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 import torch
-from threadpoolctl import ThreadpoolController
 
 import grammar
 from models.backends import backend
 from models.config import Architecture
 from models.costs import USABLE
-from models.devices import free_bytes, lasts
-from models.engine import vector_bits
-from models.selfcheck import TOLERANCE, Verdict
-from models.state import RunState
-from models.trainer import Cohort
+from models.native.engine import vector_bits
+from models.training.devices import free_bytes, lasts
+from models.training.selfcheck import TOLERANCE, Verdict
+from models.training.state import RunState
+from models.training.trainer import Cohort
 from orchestrator.console import count
 from orchestrator.errors import StoreError
 from orchestrator.execution import finishing, gpus
@@ -33,16 +32,14 @@ from orchestrator.execution.children import run_in_child
 from orchestrator.execution.failures import record_failure
 from orchestrator.execution.jobs import GpuLost, GpuRetired, Job
 from orchestrator.execution.packing import even_parts, measured_cost, pack
+from orchestrator.execution.process_state import repeatable_arithmetic
 from orchestrator.execution.provenance import processor, provenance
 from orchestrator.execution.training import Stopped, Training
-from orchestrator.scoring import run_of
-from orchestrator.spec.extensions import activate
 from orchestrator.spec.runs import Run
 from orchestrator.store.faults import Fault, Faults, retired
 from orchestrator.store.leases import Lease
 from orchestrator.store.store import Store
 
-_THREAD_POOLS = ThreadpoolController()
 _NOT_THE_RUNS_FAULT = StoreError, Stopped, GpuLost, GpuRetired
 
 _open = lru_cache(maxsize=1)(Store)  # a reused worker keeps its last dataset
@@ -107,13 +104,15 @@ class Worker:
 
     def _prepare_and_train(self, runs: list[Run]) -> None:
         try:
-            activate(self.job.extensions)
+            runs = self.job.with_parts(runs)
             dataset = self.store.dataset(runs[0].data_key, runs[0].data)
             if self.job.gpu:
                 self._gpu = self._take_gpu()
             most = self._fitting(runs[0], dataset) if self._gpu and not self.job.options.cohort else len(runs)
         except _NOT_THE_RUNS_FAULT:
             raise
+        except grammar.DataError:  # bad input, which the driver reports when it builds that dataset itself
+            return
         except Exception as error:
             self._give_up_if_lasting(error, runs)
             for run in runs:
@@ -183,7 +182,7 @@ class Worker:
         if not self._gpu:
             return None
         clipped = any(run.config.clip_norm for run in runs)
-        verdict = gpus.checked(architecture, runs[0].protocol, self._gpu, clipped, *self.job.extensions)
+        verdict = gpus.checked(architecture, runs[0].protocol, self._gpu, clipped)
         if not verdict.sound:
             model = f"{architecture.encoder}/{architecture.decoder}"
             error = f"a few steps of {model} differ from the CPU's by {verdict.eager:.2g}, and {TOLERANCE} is allowed."
@@ -197,7 +196,8 @@ class Worker:
     def _train_or_split(self, runs: list[Run], dataset: grammar.Dataset) -> None:
         """A cohort that fails, for want of memory or otherwise, goes on in halves, so that one run stops no other."""
         try:
-            self._train(runs, dataset)
+            with repeatable_arithmetic(runs[0].settings["tf32"], bool(self._gpu)):
+                self._train(runs, dataset)
             return
         except _NOT_THE_RUNS_FAULT:
             raise
@@ -227,7 +227,7 @@ class Worker:
             c.run_id for c in cohort if c.values["ended"] and c.run_id not in own
         )
         known = {
-            run: run_of(record) for run, record in stored.items() if record["status"] == "finished"
+            run: record.run(runs[0].parts) for run, record in stored.items() if record.status == "finished"
         } | own
         whole = [known[c.run_id] for c in cohort if c.run_id in known]
         return whole if len(whole) == len(known) else runs
@@ -253,14 +253,11 @@ class Worker:
         if len(runs) == len(self._lease.steps):  # not a part that was cut off to save memory
             runs = self._with_companions(runs)
         first, device = runs[0], self._gpu or torch.device("cpu")
-        torch.set_num_threads(1)
-        _THREAD_POOLS.limit(limits=1)  # numpy's BLAS too: more threads would round differently
-        torch.backends.cuda.matmul.allow_tf32 = first.settings["tf32"]
-        architecture, states = finishing.architecture_for(first, dataset), self._resume(runs)
+        architecture, states = first.architecture_for(dataset), self._resume(runs)
         trained_by, verdict = backend(architecture, device.type), self._check(architecture, runs)
         account = CpuAccount(runs, self.store.checkpoints.latest(), padded=trained_by == "torch")
         probe = (
-            finishing.generalization_probe(dataset, architecture, device)
+            finishing.generalization_probe(dataset, architecture, device, first.parts.metrics)
             if first.settings["track_generalization"]
             else None
         )

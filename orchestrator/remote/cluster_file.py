@@ -10,7 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from orchestrator.errors import InputError
-from orchestrator.spec.documents import Node, read_text
+from orchestrator.spec.documents import Node, parse, read_text
 
 _RAYS_DEFAULTS = {"max_workers": 2, "idle_timeout_minutes": 5}
 _WANTED = "A cluster file is one for `ray up`, such as cluster.yaml in hiersweep's checkout."
@@ -55,7 +55,7 @@ class ClusterFile:
     def __init__(self, path: Path) -> None:
         self.path = path = path.expanduser()
         self.up = f"`ray up {shlex.quote(str(path))}`"
-        self._document = Node.read(path)
+        self._document = Node(parse(read_text(path), str(path), []), str(path))
         sections = _require(self._document, "cluster_name", "provider")
         self._provider = _require(sections["provider"], "type")
         _check_numbers(sections)

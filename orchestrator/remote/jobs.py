@@ -10,7 +10,7 @@ from orchestrator.command import FAILED, INTERRUPTED
 from orchestrator.errors import InputError
 from orchestrator.execution.launched import dashboard_url
 from orchestrator.remote.protocol import Request
-from orchestrator.spec.runs import digest
+from orchestrator.spec.documents import digest
 
 
 def _key(request: Request) -> str:

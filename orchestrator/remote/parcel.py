@@ -8,8 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.spec.documents import digest
 from orchestrator.spec.paths import Located, redirect
-from orchestrator.spec.runs import digest
 
 
 def below(root: Path, path: str | Path) -> Path:

@@ -6,16 +6,15 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from grammar import TASKS
 from orchestrator.errors import InputError, suggest
 from orchestrator.limits import MAX_RUNS
 from orchestrator.searching.space import read_space
 from orchestrator.spec import quick as quick_form
-from orchestrator.spec.documents import Node, find
-from orchestrator.spec.extensions import Extension
-from orchestrator.spec.plans import select
-from orchestrator.spec.runs import digest, expand_cell
-from orchestrator.spec.sweeps import Layer, read_extensions, read_layer
+from orchestrator.spec.documents import Node, digest, read_document, spelled
+from orchestrator.spec.parts import Parts, load_parts
+from orchestrator.spec.runs import expand_cell
+from orchestrator.spec.selection import single_values
+from orchestrator.spec.sweeps import Layer, Reader, read_files, read_sections
 
 FOLDER = "searches"
 WORST_TASK, PARETO = "worst_task", "pareto"
@@ -48,7 +47,8 @@ class Search:
     finalists: int
     fresh_seeds: int
     sampler_seed: int
-    extensions: tuple[Extension, ...] = ()
+    parts: Parts
+    notes: tuple[str, ...]
     overrides: Layer = field(default_factory=Layer)
     quick: bool = False
 
@@ -73,14 +73,9 @@ class Search:
                 "settings": [self.base.values, self.overrides.values, self.tasks, self.quick],
                 "space": {name: asdict(axis) for name, axis in self.space.values.items()},
                 "rules": [*rules, self.sampler_seed],
-                "extensions": [extension.digest for extension in self.extensions],
+                "extensions": [extension.digest for extension in self.parts.extensions],
             }
         )
-
-
-def _given(node: Node | None, wanted: str, keys: tuple[str, ...]) -> dict[str, Node]:
-    children = node.mapping(wanted, keys) if node else {}
-    return {key: child for key, child in children.items() if child.value is not None}
 
 
 def _count(nodes: Mapping[str, Node], key: str, default: int, least: int = 1) -> int:
@@ -102,13 +97,17 @@ def _share(nodes: Mapping[str, Node], key: str, default: float, zero: bool) -> f
 
 
 def _word(node: Node, known: tuple[str, ...]) -> str:
-    if node.value not in known:
-        raise node.refuse(suggest(str(node.value), known))
-    return str(node.value)
+    if (word := spelled(node.value, known)) not in known:
+        raise node.refuse(suggest(str(word), known))
+    return str(word)
 
 
-def _read(document: Node, name: str, folder: Path) -> Search:
-    sections = _given(document, "A search has sections such as `base:`, `space:` and `budget:`.", _SECTIONS)
+def read_search(name: str | Path) -> Search:
+    """A bundled search by its name, or a search file."""
+    path, document, notes = read_document(name, "search", FOLDER)
+    sections = read_sections(
+        document, "A search has sections such as `base:`, `space:` and `budget:`.", _SECTIONS
+    )
     for key, example in {
         "space": "{cell: [gru, lstm]}",
         "tasks": "[question, tense]",
@@ -116,24 +115,25 @@ def _read(document: Node, name: str, folder: Path) -> Search:
     }.items():
         if key not in sections:
             raise InputError(f"{document.place}: there is no `{key}`. Add one, such as `{key}: {example}`.")
-    extensions = read_extensions(sections.get("extensions"), folder)
-    base = read_layer(sections["base"], folder) if "base" in sections else Layer()
-    space = read_space(sections["space"], folder)
+    reader = Reader(load_parts(read_files(sections, "extensions", path.parent)), path.parent)
+    base = reader.settings(sections["base"]) if "base" in sections else Layer()
+    space = read_space(sections["space"], reader)
     for setting, place in (base.places | space.places).items():
         if setting in _RESERVED:
             raise InputError(f"{place}: a search sets `{setting}` itself. {_RESERVED[setting]}")
     tasks = [
-        _word(item, tuple(TASKS)) for item in sections["tasks"].items("Write `tasks: [question, tense]`.")
+        _word(item, tuple(reader.parts.tasks))
+        for item in sections["tasks"].items("Write `tasks: [question, tense]`.")
     ]
-    prune = _given(sections.get("prune"), "Write `prune: {after: 2, keep: 0.5}`.", ("after", "keep"))
-    confirm = _given(
+    prune = read_sections(sections.get("prune"), "Write `prune: {after: 2, keep: 0.5}`.", ("after", "keep"))
+    confirm = read_sections(
         sections.get("confirm"), "Write `confirm: {candidates: 3, seeds: 20}`.", ("candidates", "seeds")
     )
     seeds = _count(sections, "seeds", 5)
     if (first_seeds := _count(prune, "after", math.ceil(seeds / 3))) > seeds:
         raise prune["after"].refuse(f"A candidate has only {seeds} seeds. Lower `after`, or raise `seeds`.")
     return Search(
-        name=name,
+        name=path.stem,
         description=str(sections["description"].value).strip() if "description" in sections else "",
         base=base,
         space=space,
@@ -150,7 +150,8 @@ def _read(document: Node, name: str, folder: Path) -> Search:
         finalists=_count(confirm, "candidates", 3),
         fresh_seeds=_count(confirm, "seeds", 20),
         sampler_seed=_count(sections, "sampler_seed", 0, least=0),
-        extensions=extensions,
+        parts=reader.parts,
+        notes=tuple(notes),
     )
 
 
@@ -171,22 +172,18 @@ def _quick(search: Search) -> Search:
 
 def _override(search: Search, overrides: Mapping[str, Any]) -> Search:
     """A setting that is overridden leaves the space."""
-    layer = select(overrides).overrides
+    layer = single_values(search.parts, overrides)
     if "seed" in layer.values:
         raise InputError(f"--set: a search sets `seed` itself. {_RESERVED['seed']}")
     if "task" in layer.values:
-        search = replace(search, tasks=(_word(Node(layer.values.pop("task"), "--set"), tuple(TASKS)),))
+        search = replace(
+            search, tasks=(_word(Node(layer.values.pop("task"), "--set"), tuple(search.parts.tasks)),)
+        )
     fixed = expand_cell(layer.values).keys()
     free = {name: axis for name, axis in search.space.values.items() if expand_cell({name: 0}).keys() - fixed}
     if not free:
         raise InputError("--set fixes every setting of the space. Leave one free, or run a sweep instead.")
     return replace(search, space=Layer(free, search.space.places), overrides=layer)
-
-
-def read_search(name: str | Path) -> Search:
-    """A bundled search by its name, or a search file. Its extensions are put in force."""
-    path = find(name, "search", FOLDER)
-    return _read(Node.read(path), path.stem, path.parent)
 
 
 def adjust(

@@ -1,136 +1,75 @@
-"""The figures of a search's report, as Vega-Lite."""
+"""The figures of a search's report."""
 
 from itertools import combinations
 from typing import Any
 
+import altair as alt
+
 from orchestrator.analysis.charts import INK, MUTED, Figure
+from orchestrator.analysis.plots import BLUE, CROSS, GOLD, GREY, RED, data, styled
 from orchestrator.searching.candidates import COMPLETE, DID_NOT_LEARN, PRUNED
 from orchestrator.searching.confirmation import THRESHOLD
 from orchestrator.searching.importances import TOP_SHARE
 
-Spec = dict[str, Any]
 WORST = "worst task"
 SEED, MEDIAN, SEARCHED = "one fresh seed", "confirmed median and 95% interval", "the search's own figure"
-_BLUE, _ORANGE, _GREY = "#2166ac", "#e08214", "#9aa5b1"
 _NOT_CONFIRMED = "Search half and search seeds: not confirmed."
-_TOOLTIP = [{"field": name} for name in ("candidate", "state", "settings", "seeds")]
-_POINT = {"type": "point", "filled": True, "size": 70, "opacity": 0.85}
+_STATES = {COMPLETE: (BLUE, "circle"), PRUNED: (GOLD, "diamond"), DID_NOT_LEARN: (RED, CROSS)}
+_KINDS = {MEDIAN: (BLUE, "square"), SEED: (GREY, "circle"), SEARCHED: (GOLD, "triangle-down")}
 
 
-def _share(field: str, title: str) -> Spec:
-    axis = {"tickCount": 5}
-    return {"field": field, "type": "quantitative", "title": title, "scale": {"domain": [0, 1]}, "axis": axis}
+def _share(channel: Any, field: str, title: str) -> Any:
+    return channel(f"{field}:Q", title=title).scale(domain=[0, 1]).axis(tickCount=5)
 
 
-def _legend(field: str, domain: list[str], colours: list[str], shapes: list[str]) -> Spec:
-    shared = {"field": field, "type": "nominal", "title": None, "legend": {"orient": "top"}}
-    return {
-        "color": shared | {"scale": {"domain": domain, "range": colours}},
-        "shape": shared | {"scale": {"domain": domain, "range": shapes}},
-    }
-
-
-def _candidates(x: Spec, y: Spec) -> Spec:
-    states = _legend(
-        "state", [COMPLETE, PRUNED, DID_NOT_LEARN], [_BLUE, _ORANGE, _GREY], ["circle", "diamond", "cross"]
-    )
-    return {"mark": _POINT, "encoding": {"x": x, "y": y, "tooltip": _TOOLTIP} | states}
-
-
-def _finalist_labels(x: Spec, y: Spec) -> Spec:
-    return {
-        "transform": [{"filter": "datum.finalist"}],
-        "mark": {"type": "text", "dy": -11, "color": INK, "fontSize": 11},
-        "encoding": {"x": x, "y": y, "text": {"field": "candidate"}},
-    }
+def _candidates(x: Any, y: Any, numbered: bool = False) -> Any:
+    tooltip = ["candidate:N", "state:N", "settings:N", "seeds:N"]
+    points = data("trials").mark_point(size=70).encode(x, y, tooltip=tooltip, **styled("state", _STATES))
+    numbers = data("trials").transform_filter("datum.finalist").mark_text(dy=-15, color=INK, fontSize=11)
+    return points + numbers.encode(x, y, text="candidate:N") if numbered else points
 
 
 def history(tasks: tuple[str, ...]) -> list[Figure]:
-    x = {
-        "field": "candidate",
-        "type": "quantitative",
-        "axis": {"tickMinStep": 1, "format": "d", "grid": False},
-    }
-    x |= {"scale": {"nice": False, "padding": 12}}
-    y = _share(
-        "search_figure", "worst task's median gen_hierarchical" if tasks[1:] else "median gen_hierarchical"
+    x = alt.X("candidate:Q").axis(tickMinStep=1, format="d", grid=False).scale(nice=False, padding=12)
+    title = "worst task's median gen_hierarchical" if tasks[1:] else "median gen_hierarchical"
+    best = data("trials").mark_line(interpolate="step-after", color=BLUE, strokeWidth=1.5)
+    chart = best.encode(x, _share(alt.Y, "best_so_far", title))
+    chart += _candidates(x, _share(alt.Y, "search_figure", title), numbered=True)
+    caption = (
+        "Candidates in the order tried. The line follows the best complete one, and the finalists are numbered. "
+        "A model that did not learn can score by chance, and never counts."
     )
-    best = {
-        "mark": {"type": "line", "interpolate": "step-after", "color": _BLUE, "strokeWidth": 1.5},
-        "encoding": {"x": x, "y": y | {"field": "best_so_far"}},
-    }
-    frame = {"data": {"name": "trials"}, "width": 720, "height": 280}
-    test = _share("lowest_test_exact", "lowest median test_exact")
-    bound = {
-        "mark": {"type": "rule", "strokeDash": [4, 4], "color": MUTED},
-        "encoding": {"y": test | {"field": "min_test_exact", "aggregate": "max"}},
-    }
-    return [
-        Figure(
-            "history",
-            "Objective",
-            "Candidates in the order tried. The line follows the best complete one, and the finalists are numbered. "
-            "A model that did not learn can score by chance, and never counts.",
-            frame | {"layer": [best, _candidates(x, y), _finalist_labels(x, y)]},
-            _NOT_CONFIRMED,
-        ),
-        *(
-            Figure(
-                f"history_{place}",
-                task,
-                f"Each candidate's median on {task} alone.",
-                frame | _candidates(x, _share(f"gen_{place}", f"{task}: median gen_hierarchical")),
-                _NOT_CONFIRMED,
-            )
-            for place, task in enumerate(tasks if tasks[1:] else ())
-        ),
-        Figure(
-            "constraint",
-            "Constraint",
-            "Each candidate's median test_exact on the task where it is lowest. The dashed line is the constraint.",
-            frame | {"layer": [bound, _candidates(x, test)]},
-        ),
-    ]
+    figures = [Figure("history", "Objective", caption, chart, _NOT_CONFIRMED)]
+    for place, task in enumerate(tasks if tasks[1:] else ()):
+        chart = _candidates(x, _share(alt.Y, f"gen_{place}", f"{task}: median gen_hierarchical"))
+        caption = f"Each candidate's median on {task} alone."
+        figures.append(Figure(f"history_{place}", task, caption, chart, _NOT_CONFIRMED))
+    chart = _candidates(x, _share(alt.Y, "lowest_test_exact", "lowest median test_exact"))
+    chart += data("trials").mark_rule(strokeDash=[4, 4], color=MUTED).encode(y="max(min_test_exact):Q")
+    caption = "Each candidate's median test_exact on the task where it is lowest. The dashed line is the constraint."
+    figures.append(Figure("constraint", "Constraint", caption, chart))
+    for figure in figures:
+        figure.chart = figure.chart.properties(width=720, height=280)
+    return figures
 
 
 def trade_offs(tasks: tuple[str, ...]) -> list[Figure]:
     figures = []
-    for first, second in combinations(range(len(tasks)), 2):
-        x, y = (
-            _share(f"gen_{place}", f"{tasks[place]}: median gen_hierarchical") for place in (first, second)
+    ring = data("trials").transform_filter("datum.on_front").mark_point(size=220, color=INK, strokeWidth=1)
+    for (i, first), (j, second) in combinations(enumerate(tasks), 2):
+        x = _share(alt.X, f"gen_{i}", f"{first}: median gen_hierarchical")
+        y = _share(alt.Y, f"gen_{j}", f"{second}: median gen_hierarchical")
+        chart = (ring.encode(x, y) + _candidates(x, y, numbered=True)).properties(width=400, height=400)
+        caption = (
+            "A candidate that is hierarchical on both tasks lies at the top right. Rings mark the Pareto front "
+            "of the complete candidates, and the finalists are numbered."
         )
-        ring = {
-            "transform": [{"filter": "datum.on_front"}],
-            "mark": {"type": "point", "size": 220, "color": INK, "strokeWidth": 1},
-            "encoding": {"x": x, "y": y},
-        }
-        labels = _finalist_labels(x, y)
-        labels["mark"]["dy"] = -15
-        figures.append(
-            Figure(
-                f"trade_off_{first}_{second}",
-                f"{tasks[first]} and {tasks[second]}",
-                "A candidate that is hierarchical on both tasks lies at the top right. Rings mark the Pareto front "
-                "of the complete candidates, and the finalists are numbered.",
-                {
-                    "data": {"name": "trials"},
-                    "width": 400,
-                    "height": 400,
-                    "layer": [ring, _candidates(x, y), labels],
-                },
-                _NOT_CONFIRMED,
-            )
-        )
+        figures.append(Figure(f"trade_off_{i}_{j}", f"{first} and {second}", caption, chart, _NOT_CONFIRMED))
     return figures
 
 
 def importance(targets: list[str], settings: list[str]) -> Figure:
-    encoding = {
-        "x": _share("importance", "share of importance"),
-        "y": {"field": "setting", "type": "nominal", "title": None, "sort": settings},
-        "column": {"field": "target", "type": "nominal", "title": None, "sort": targets},
-        "tooltip": [{"field": "setting"}, {"field": "importance", "format": ".2f"}],
-    }
+    bars = data("importances").mark_bar(color=BLUE).properties(width=220)
     return Figure(
         "importances",
         "What sets the best candidates apart",
@@ -138,49 +77,37 @@ def importance(targets: list[str], settings: list[str]) -> Figure:
         "values among all. Those that did not learn rank last, so a setting also matters by deciding whether a "
         "model learns. One that TPE settled early varies little, and gets a small share however much it matters. "
         "The shares add up to 1 even where the differences are noise: a hint, not a test.",
-        {
-            "data": {"name": "importances"},
-            "width": 220,
-            "mark": {"type": "bar", "color": _BLUE},
-            "encoding": encoding,
-        },
+        bars.encode(
+            _share(alt.X, "importance", "share of importance"),
+            alt.Y("setting:N", title=None, sort=settings),
+            alt.Column("target:N", title=None, sort=targets),
+            tooltip=["setting:N", alt.Tooltip("importance:Q", format=".2f")],
+        ),
         _NOT_CONFIRMED,
     )
 
 
 def confirmation(labels: list[str], targets: list[str]) -> Figure:
-    x = _share("value", "gen_hierarchical")
-    y = {"field": "label", "type": "nominal", "title": None, "sort": labels}
-    kinds = _legend(
-        "kind", [MEDIAN, SEED, SEARCHED], [_BLUE, _GREY, _ORANGE], ["square", "circle", "triangle-down"]
-    )
+    def marks(kind: str, field: str = "value") -> alt.Chart:
+        chart = alt.Chart().transform_filter(alt.FieldEqualPredicate(field="kind", equal=kind))
+        return chart.encode(
+            _share(alt.X, field, "gen_hierarchical"), alt.Y("label:N", title=None, sort=labels)
+        )
 
-    def layer(kind: str, mark: Spec, **encoding: Any) -> Spec:
-        only = [{"filter": {"field": "kind", "equal": kind}}]
-        return {"transform": only, "mark": mark, "encoding": {"x": x, "y": y} | encoding}
-
-    layers = [
-        {
-            "mark": {"type": "rule", "strokeDash": [4, 4], "color": _GREY},
-            "encoding": {"x": {"datum": THRESHOLD}},
-        },
-        layer(SEED, _POINT | {"size": 30, "yOffset": 11}, **kinds),
-        layer(
-            MEDIAN,
-            {"type": "rule", "color": _BLUE, "strokeWidth": 2},
-            x=x | {"field": "low"},
-            x2={"field": "high"},
+    layers = alt.layer(
+        alt.Chart().mark_rule(strokeDash=[4, 4], color=GREY).encode(x=alt.datum(THRESHOLD)),
+        marks(MEDIAN, "low").mark_rule(color=BLUE, strokeWidth=2).encode(x2="high:Q"),
+        *(
+            marks(kind).mark_point(filled=True, size=size, yOffset=offset).encode(**styled("kind", _KINDS))
+            for kind, size, offset in ((SEED, 30, 11), (MEDIAN, 70, 0), (SEARCHED, 70, -11))
         ),
-        layer(MEDIAN, _POINT, **kinds),
-        layer(SEARCHED, _POINT | {"yOffset": -11}, **kinds),
-    ]
+        data=alt.NamedData("marks"),
+        width=230,
+        height=alt.Step(50),
+    )
     return Figure(
         "confirmation",
         "Finalists on fresh seeds",
         "In the order in which the search ranked them. Fresh seeds are scored on the held-out half of the gen set.",
-        {
-            "data": {"name": "marks"},
-            "facet": {"column": {"field": "target", "type": "nominal", "title": None, "sort": targets}},
-            "spec": {"width": 230, "height": {"step": 50}, "layer": layers},
-        },
+        layers.facet(column=alt.Column("target:N", title=None, sort=targets)),
     )

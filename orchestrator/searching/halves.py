@@ -9,12 +9,11 @@ from enum import Enum
 from hashlib import sha256
 
 import grammar
-from grammar.cfg import BRACKETS
+from grammar.language.cfg import BRACKETS
 from orchestrator import scoring
 from orchestrator.errors import InputError
 from orchestrator.spec.runs import Run
-from orchestrator.store import tables
-from orchestrator.store.results import Record
+from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 
 
@@ -51,12 +50,16 @@ class Scorer:
         records = self._store.results.records(run.id for run in runs)
         # The store keeps one dataset open at a time.
         in_order = sorted(runs, key=lambda run: run.data_key)
-        return {run.id: self._score(run, records.get(run.id, {"status": "failed"})) for run in in_order}
+        if not runs:
+            return {}
+        rescorer = scoring.Rescorer(self._store, runs[0].parts)
+        found = ((run, records.get(run.id) or Record(run.id, "failed", {}, "")) for run in in_order)
+        return {run.id: self._score(run, rescorer.current(run, record)) for run, record in found}
 
     def _score(self, run: Run, record: Record) -> Score:
-        known = run.id, run.settings["task"], run.settings["seed"], record["status"]
-        if record["status"] != "finished":
-            return Score(*known, error=record.get("error"))
+        known = run.id, run.settings["task"], run.settings["seed"], record.status
+        if record.status != "finished":
+            return Score(*known, error=record.error)
         store = self._store
         dataset = store.dataset(run.data_key, run.data)
         if run.data_key not in self._rows:
@@ -65,11 +68,11 @@ class Scorer:
                 row for row, words in enumerate(sources) if half_of(words) is self._half
             ]
         rows = self._rows[run.data_key]
-        table = tables.decode(tables.PREDICTIONS, store.results.content(record, tables.PREDICTIONS))
-        pairs = zip(table["split"].to_pylist(), table["prediction"].to_pylist(), strict=True)
-        outputs = [text for split, text in pairs if split == "gen"]
-        gen = grammar.score(dataset, "gen", [outputs[row] for row in rows], rows).get("gen_hierarchical")
-        test_exact = scoring.current(store, record)["metrics"].get("test_exact")
+        outputs = scoring.stored_outputs(store, record)[0]["gen"]
+        counts = grammar.score(
+            dataset, "gen", [outputs[row] for row in rows], rows, metrics=run.parts.metrics
+        )
+        gen, test_exact = counts.get("gen_hierarchical"), record.metrics.get("test_exact")
         if gen is None or test_exact is None:
             raise InputError(
                 f"Run {run.id} ({run.settings['task']}) cannot be scored. A search needs a test set, and in each "

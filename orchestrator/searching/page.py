@@ -158,7 +158,11 @@ def search_page(found: Findings, summary: Data) -> Page:
     page = Page(
         title=search.title,
         description=search.description,
-        opening=[*map(Text, headline(summary)), *(Text(line, warning=True) for line in cautions(summary))],
+        opening=[
+            *(Text(note, warning=True) for note in found.planner.notes),
+            *map(Text, headline(summary)),
+            *(Text(line, warning=True) for line in cautions(summary)),
+        ],
         sections=[
             Section("Confirmation", _confirmation(found, summary, data)),
             Section("History", [Text(extent(summary)), figures.history(search.tasks)]),

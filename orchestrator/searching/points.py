@@ -7,30 +7,34 @@ from itertools import product
 from pathlib import Path
 
 from grammar import DataConfig, DataError
-from grammar.files import find_files
+from grammar.formats.files import find_files
 from orchestrator.errors import InputError
 from orchestrator.searching.definition import Search
 from orchestrator.searching.space import Choices, Point, draw
+from orchestrator.spec import ignored
 from orchestrator.spec import quick as quick_form
 from orchestrator.spec.plans import Plan, located
 from orchestrator.spec.runs import Resolver, Run, expand_cell
-from orchestrator.spec.settings import SETTINGS, Settings, coerce
+from orchestrator.spec.settings import Settings
 
-_TRIES_PER_CHOICE = 2000
+_TRIES_PER_CHOICE, _SAMPLED_POINTS = 2000, 200
 
 
 class Planner:
     def __init__(self, search: Search) -> None:
         self.search = search
-        self._resolver = Resolver(tuple(extension.digest for extension in search.extensions), search.quick)
+        self._resolver = Resolver(search.parts, search.quick)
+        self.notes: list[str] = []
 
     def given(self, point: Point) -> Settings:
         """What a sweep file would have to say for this point, apart from task and seed."""
         search = self.search
-        sampled = {name: coerce(name, value, search.space.places[name]) for name, value in point.items()}
+        sampled = {
+            name: search.parts.coerce(name, value, search.space.places[name]) for name, value in point.items()
+        }
         overrides = expand_cell(search.overrides.values)
         given = expand_cell(search.base.values) | expand_cell(sampled) | overrides
-        return quick_form.shrink(given) | overrides if search.quick else given
+        return quick_form.shrink(given, self._resolver) | overrides if search.quick else given
 
     def runs(self, point: Point, seeds: Iterable[int]) -> list[Run]:
         """On every task. Raises InputError if the settings make no sense together."""
@@ -61,8 +65,8 @@ class Planner:
 
     def plan(self, runs: list[Run]) -> Plan:
         search = self.search
-        by = tuple(name for name in SETTINGS if name == "task" or name in search.space.values)
-        return Plan(search.name, runs, search.description, by, (), search.quick, search.extensions)
+        by = tuple(name for name in search.parts.settings if name == "task" or name in search.space.values)
+        return Plan(search.name, runs, search.description, by, (), search.quick, search.parts)
 
     def data_files(self) -> set[Path]:
         """The user's files of examples that any point may read."""
@@ -74,17 +78,17 @@ class Planner:
                 found.update(find_files(DataConfig(data_files=prefix, data_splits=splits)).values())
         return found
 
-    def check(self) -> None:
-        """Refuse a space with a choice that goes with nothing: skipping it would hide a mistake."""
-        search, rng = self.search, random.Random(0)
+    def check(self) -> list[str]:
+        """Refuses a space with a choice that goes with nothing, and gives notes on what affects no point."""
+        search, rng, tried = self.search, random.Random(0), list[Run]()
         space = search.space.values
         choices = [
             {n: value} for n, axis in space.items() if isinstance(axis, Choices) for value in axis.values
         ]
-        for fixed in [{}, *choices]:
+        for fixed in [{}, *choices, *[{}] * _SAMPLED_POINTS]:
             for tries_left in reversed(range(_TRIES_PER_CHOICE)):
                 try:
-                    self.identity(draw(space, rng) | fixed)
+                    tried += self.runs(draw(space, rng) | fixed, [0])
                     break
                 except InputError as error:
                     if tries_left:
@@ -95,3 +99,16 @@ class Planner:
                         ) from None
                     places = search.base.places | search.space.places | search.overrides.places
                     raise located(error, places, search.name) from None
+        applying, parts = set[str]().union(*(run.settings for run in tried)), search.parts
+        self.notes = [
+            *search.notes,
+            *(
+                ignored.idle_note(name, layer.places[name], parts)
+                for layer in (search.base, search.space, search.overrides)
+                for name, value in layer.values.items()
+                if name not in applying and ignored.asks_for_something(name, [value])
+            ),
+            *ignored.part_notes(tried, parts),
+            *ignored.unused_extensions(ignored.named_parts(run.settings for run in tried), parts),
+        ]
+        return self.notes

@@ -31,7 +31,7 @@ def _winner(found: Findings) -> Data:
         base = {"cell": base["encoder"]} | {k: v for k, v in base.items() if k not in ("encoder", "decoder")}
     sweep: Data = {
         "description": f"Candidate {best.candidate.number} of the search {search.title}: {best.verdict}",
-        "extensions": [extension.path for extension in search.extensions],
+        "extensions": [extension.path for extension in search.parts.extensions],
         "base": {name: list(value) if isinstance(value, tuple) else value for name, value in base.items()},
         "grid": {"task": list(search.tasks)},
         "seeds": list(search.confirmation_seeds),

@@ -14,7 +14,7 @@ from orchestrator.searching.candidates import Candidate, Standing
 from orchestrator.searching.definition import Search
 from orchestrator.searching.points import Planner
 from orchestrator.searching.space import Axis, Choices, Point, draw, size
-from orchestrator.spec.runs import digest
+from orchestrator.spec.documents import digest
 from orchestrator.store.files import stamp
 from orchestrator.store.store import Store
 

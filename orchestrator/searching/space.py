@@ -5,13 +5,12 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import InputError
 from orchestrator.spec.documents import Node
-from orchestrator.spec.settings import SETTINGS, cell_value, check_name
-from orchestrator.spec.sweeps import Layer, read_value
+from orchestrator.spec.settings import cell_value
+from orchestrator.spec.sweeps import Layer, Reader
 
 Point = dict[str, Any]
 """A value for each setting of the space. A list is joined by commas, since Optuna keeps only plain values."""
@@ -85,11 +84,11 @@ def draw(space: Mapping[str, Axis], rng: random.Random) -> Point:
     return {name: axis.draw(rng) for name, axis in space.items()}
 
 
-def _range(name: str, node: Node, folder: Path) -> Range:
-    parts, kind = node.mapping(_WANTED, ("from", "to", "step", "log")), SETTINGS[name].kind
+def _range(name: str, node: Node, reader: Reader) -> Range:
+    parts, kind = node.mapping(_WANTED, ("from", "to", "step", "log")), reader.parts.settings[name].kind
     if kind not in (int, float):
         raise node.refuse(f"{name} is not a number, so it has no range. Give it a list of choices.")
-    low, high = (read_value(name, parts[end], folder) if end in parts else None for end in ("from", "to"))
+    low, high = (reader.value(name, parts[end]) if end in parts else None for end in ("from", "to"))
     log = parts["log"].value if "log" in parts else False
     if low is None or high is None or low >= high or not isinstance(log, bool) or (log and "step" in parts):
         raise node.refuse(_WANTED)
@@ -108,17 +107,16 @@ def _range(name: str, node: Node, folder: Path) -> Range:
     return Range(low, found.at(int(found.count) - 1), step, log, kind is int) if step else found
 
 
-def read_space(node: Node, folder: Path) -> Layer:
+def read_space(node: Node, reader: Reader) -> Layer:
     """Each setting's `Axis`."""
     space = Layer()
-    for name, axis in node.mapping("Write a space as `name: [choices]` or `name: {from: 1, to: 9}`.").items():
-        check_name(name, axis.place)
+    for name, axis in reader.named(
+        node, "Write a space as `name: [choices]` or `name: {from: 1, to: 9}`."
+    ).items():
         if isinstance(axis.value, Mapping):
-            space.values[name] = _range(name, axis, folder)
+            space.values[name] = _range(name, axis, reader)
         else:
-            values = (
-                cell_value({name: read_value(name, item, folder)}, name) for item in axis.items(_WANTED)
-            )
+            values = (cell_value({name: reader.value(name, item)}, name) for item in axis.items(_WANTED))
             space.values[name] = Choices(tuple(dict.fromkeys(values)))
         space.places[name] = axis.place
     if not space.values:

@@ -1,9 +1,10 @@
 """Reads YAML 1.2 files, and knows the line of everything in them."""
 
-import codecs
+import json
 import reprlib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,15 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError, events
 from ruamel.yaml.scalarbool import ScalarBoolean
 
+from grammar import DataError
+from grammar.formats import textfile
 from orchestrator.errors import InputError, suggest
-from orchestrator.limits import MAX_ALIASES, MAX_FILE_BYTES, MAX_NESTING
+from orchestrator.limits import MAX_ALIASES, MAX_FILE_BYTES, MAX_NESTING, MAX_RUNS
+from orchestrator.spec.numerals import join_thousands
+
+
+def digest(value: Any) -> str:
+    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def bundled(folder: str = "") -> dict[str, Path]:
@@ -29,45 +37,60 @@ def find(name: str | Path, what: str, folder: str = "") -> Path:
     raise InputError(f"There is no bundled {what} or file named {str(name)!r}. {suggest(str(name), known)}")
 
 
+def read_document(name: str | Path, what: str, folder: str = "") -> tuple[Path, "Node", list[str]]:
+    """The file that `find` gives, its content, and notes on how it was read."""
+    path, notes = find(name, what, folder), []
+    for own in (Path(f"{name}{ending}") for ending in (".yaml", ".yml", "") if str(name) in bundled(folder)):
+        if own.is_file() and not own.samefile(path):
+            notes.append(
+                f"{name} is the bundled {what}, and your file {own} is not read. For yours, name ./{own}."
+            )
+    return path, Node(parse(read_text(path), str(path), notes), str(path)), notes
+
+
 def read_text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
-    if len(raw) > MAX_FILE_BYTES:
-        raise InputError(
-            f"{path}: larger than the limit of {MAX_FILE_BYTES:,} bytes. Use ranges, or split it."
-        )
-    try:
-        text = raw.decode(
-            "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}, line {line}: byte {raw[error.start]:#x} is not UTF-8. Save the file as UTF-8."
-        ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        return textfile.read_text(path, MAX_FILE_BYTES)
+    except DataError as error:
+        raise InputError(str(error)) from None
 
 
-def _check_size(text: str, origin: str) -> None:
-    aliases = depth = 0
+def _scalars(text: str, origin: str) -> list[Any]:
+    """Goes through the text without building anything, and refuses what would be too large once it is built."""
+    scalars, aliases, values, sizes, starts = [], 0, 0, dict[str, int](), []
     for event in YAML(pure=True).parse(text):
-        aliases += isinstance(event, events.AliasEvent)
-        depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
-        if aliases > MAX_ALIASES or depth > MAX_NESTING:
+        if isinstance(event, events.AliasEvent):
+            aliases, values = aliases + 1, values + sizes.get(event.anchor, 1)
+        elif isinstance(event, events.ScalarEvent):
+            scalars.append(event)
+            values += 1
+        elif isinstance(event, events.CollectionStartEvent):
+            starts.append((event.anchor, values))
+            values += 1
+        elif isinstance(event, events.CollectionEndEvent):
+            anchor, before = starts.pop()
+            sizes[anchor] = values - before
+        place = f"{origin}, line {event.start_mark.line + 1}"
+        if aliases > MAX_ALIASES or len(starts) > MAX_NESTING:
             raise InputError(
-                f"{origin}, line {event.start_mark.line + 1}: more than {MAX_ALIASES} aliases or "
-                f"{MAX_NESTING} levels of nesting. Put shared settings in `base`."
+                f"{place}: more than {MAX_ALIASES} aliases or {MAX_NESTING} levels of nesting. Put shared "
+                "settings in `base`."
             )
+        if values > MAX_RUNS:
+            raise InputError(
+                f"{place}: these aliases stand for more than the limit of {MAX_RUNS:,} values. A description is "
+                "one piece of text, and a setting is one value or a flat list."
+            )
+    return scalars
 
 
-def parse(text: str, origin: str) -> Any:
+def parse(text: str, origin: str, notes: list[str]) -> Any:
     try:
-        _check_size(text, origin)
+        text = join_thousands(text, _scalars(text, origin), origin, notes)
         with warnings.catch_warnings(action="ignore"):
-            return YAML(pure=True).load(text)
+            documents = [document for document in YAML(pure=True).load_all(text) if document is not None]
+    except InputError:
+        raise
     except (YAMLError, ValueError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark and "\n" in text else ""
@@ -78,6 +101,18 @@ def parse(text: str, origin: str) -> Any:
             else "Check brackets, quotes and indentation (no tabs)."
         )
         raise InputError(f"{origin}{line}: not valid YAML: {problem}. {remedy}") from None
+    if len(documents) > 1:
+        raise InputError(
+            f"{origin}: `---` divides it into {len(documents)} documents. Remove it, or split the file."
+        )
+    return documents[0] if documents else None
+
+
+def spelled(word: Any, known: Iterable[Any]) -> Any:
+    """The known word that differs from this one only in letter case, or else this one."""
+    if not isinstance(word, str) or word in known:
+        return word
+    return next((each for each in known if isinstance(each, str) and each.lower() == word.lower()), word)
 
 
 class Node:
@@ -86,10 +121,6 @@ class Node:
     def __init__(self, value: Any, origin: str, line: int | None = None) -> None:
         self.value: Any = bool(value) if isinstance(value, ScalarBoolean) else value
         self._origin, self._line = origin, line
-
-    @classmethod
-    def read(cls, path: Path) -> "Node":
-        return cls(parse(read_text(path), str(path)), str(path))
 
     @property
     def place(self) -> str:
@@ -104,18 +135,31 @@ class Node:
         lines = getattr(getattr(self.value, "lc", None), "data", None) or {}
         return Node(self.value[key], self._origin, lines[key][0] if key in lines else self._line)
 
-    def mapping(self, wanted: str, keys: Iterable[str] | None = None) -> dict[str, "Node"]:
+    def mapping(
+        self, wanted: str, keys: Collection[str] | None = None, unknown: str = "{!r} is not known here"
+    ) -> dict[str, "Node"]:
+        """Its children, under the keys as they are spelled in `keys`."""
         if not isinstance(self.value, Mapping):
             raise self.refuse(wanted)
-        children = {key: self._child(key) for key in self.value}
-        for key, child in children.items():
+        children = {}
+        for typed in self.value:
+            key, child = spelled(typed, keys or ()), self._child(typed)
             if keys is not None and key not in keys:
-                raise InputError(f"{child.place}: {key!r} is not known here. {suggest(str(key), keys)}")
+                raise InputError(f"{child.place}: {unknown.format(key)}. {suggest(str(key), keys)}")
+            if key in children:
+                raise InputError(f"{child.place}: {key} is given twice. Give it once.")
+            children[key] = child
         return children
 
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.value, list | tuple | range)
+
     def items(self, wanted: str) -> list["Node"]:
-        if not isinstance(self.value, list | tuple | range) or not self.value:
+        if not self.is_list or not self.value:
             raise self.refuse(wanted)
+        if self.value[MAX_RUNS:]:
+            raise self.refuse(f"That is too many values; the limit is {MAX_RUNS:,}.")
         return [self._child(i) for i in range(len(self.value))]
 
     def whole(self, wanted: str, least: int = 1) -> int:

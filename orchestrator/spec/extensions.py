@@ -1,20 +1,27 @@
-"""A researcher's own Python files, which add cells and tasks to the registries."""
+"""A researcher's own Python files, and what each adds to the registries."""
 
 import linecache
 import sys
+import threading
 import traceback
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from grammar import TASKS
+from grammar.metrics.metric import REGISTERED
 from models.cells import CELLS
+from models.family import FAMILIES
 from orchestrator.errors import InputError
-from orchestrator.spec.documents import read_text
-from orchestrator.spec.runs import digest
+from orchestrator.spec.documents import digest, read_text
 
-_active: list[tuple["Extension", ...]] = [()]
-_displaced: list[tuple[dict, str, object]] = []
+Entries = dict[str, dict[str, Any]]
+"""Named parts, by their kind."""
+
+REGISTRIES: Entries = {"cell": CELLS, "model": FAMILIES, "task": TASKS, "metric": REGISTERED}
+_lock = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -32,50 +39,46 @@ class Extension:
     def digest(self) -> str:
         return digest(self.source)
 
-    def _execute(self) -> None:
-        module = sys.modules[f"hiersweep_extension_{self.digest}"] = ModuleType(
-            f"hiersweep_extension_{self.digest}"
-        )
+    def execute(self) -> None:
+        name = f"hiersweep_extension_{self.digest}"
+        module = sys.modules[name] = ModuleType(name)
         module.__file__ = self.path
-        linecache.cache[self.path] = (
-            len(self.source),
-            None,
-            self.source.splitlines(keepends=True),
-            self.path,
-        )
+        linecache.cache[self.path] = len(self.source), None, self.source.splitlines(keepends=True), self.path
         try:
             exec(compile(self.source, self.path, "exec"), vars(module))
         except Exception as error:
-            lines = [
-                frame.lineno
-                for frame in traceback.extract_tb(error.__traceback__)
-                if frame.filename == self.path
-            ]
+            lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == self.path]
             line = lines[-1] if lines else getattr(error, "lineno", 1)
             raise InputError(
-                f"{self.path}, line {line}: {type(error).__name__}: {error}. Mend the extension."
+                f"{self.path}, line {line}: {type(error).__name__}: {error}. Fix the file."
             ) from None
 
 
-def activate(extensions: tuple[Extension, ...]) -> None:
-    """Make these the only extensions in force, so that none affects a run whose id does not cover it."""
-    if _active[0] == extensions and (extensions or not _displaced):
-        return
-    while _displaced:
-        registry, name, earlier = _displaced.pop()
-        if earlier is None:
-            registry.pop(name, None)
-        else:
-            registry[name] = earlier
-    registries: list[dict] = [CELLS, TASKS]
-    before = [dict(registry) for registry in registries]
-    _active[0] = ()
-    try:
-        for extension in extensions:
-            extension._execute()
-    finally:
-        for registry, old in zip(registries, before, strict=True):
-            _displaced.extend(
-                (registry, name, old.get(name)) for name in registry if registry[name] is not old.get(name)
-            )
-    _active[0] = extensions
+def registered() -> Entries:
+    """A copy of the registries: the built-in parts, and those that the calling program has added."""
+    with _lock:
+        return {kind: dict(registry) for kind, registry in REGISTRIES.items()}
+
+
+def _new_since(before: Entries) -> Entries:
+    return {
+        kind: {name: part for name, part in registry.items() if part is not before[kind].get(name)}
+        for kind, registry in REGISTRIES.items()
+    }
+
+
+@lru_cache(maxsize=32)
+def additions(files: tuple[Extension, ...]) -> list[Entries]:
+    """Runs the files in turn, and takes what each registers. The registries are left as they were."""
+    with _lock:
+        found, original = [], registered()
+        try:
+            for file in files:
+                before = registered()
+                file.execute()
+                found.append(_new_since(before))
+        finally:
+            for kind, registry in REGISTRIES.items():
+                registry.clear()
+                registry.update(original[kind])
+    return found

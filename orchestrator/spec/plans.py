@@ -2,29 +2,24 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import InputError
 from orchestrator.limits import MAX_RUNS
+from orchestrator.spec import ignored
 from orchestrator.spec import quick as quick_form
-from orchestrator.spec.documents import Node, parse
-from orchestrator.spec.extensions import Extension, activate
-from orchestrator.spec.runs import Resolver, Run, digest, expand_cell, with_defaults
-from orchestrator.spec.settings import PATHS, SETTINGS, Settings, cell_value, check_name
-from orchestrator.spec.sweeps import PER_POINT, Layer, Sweep, read_value
-
-
-@dataclass(frozen=True)
-class Selection:
-    overrides: Layer = field(default_factory=Layer)
-    where: Layer = field(default_factory=Layer)
-    """Each setting's list of wanted values."""
-    seeds: int | None = None
-    quick: bool = False
+from orchestrator.spec.documents import digest
+from orchestrator.spec.extensions import Extension
+from orchestrator.spec.parts import BUILT_IN, Parts
+from orchestrator.spec.runs import Resolver, Run, expand_cell
+from orchestrator.spec.selection import Selection
+from orchestrator.spec.settings import DATA, Settings, cell_value
+from orchestrator.spec.sweeps import PER_POINT, Layer, Sweep
 
 
 @dataclass(frozen=True)
@@ -36,45 +31,17 @@ class Plan:
     """The settings that tell its conditions apart."""
     correlate: tuple[str, ...] = ()
     quick: bool = False
-    extensions: tuple[Extension, ...] = ()
+    parts: Parts = BUILT_IN
+    notes: tuple[str, ...] = ()
+    """Each names something that was asked for and has no effect."""
+
+    @property
+    def extensions(self) -> tuple[Extension, ...]:
+        return self.parts.extensions
 
     @property
     def title(self) -> str:
         return f"{self.name} (quick)" if self.quick else self.name
-
-
-def parse_flags(flags: Sequence[str], flag: str) -> dict[str, Any]:
-    """`--set KEY=VALUE` or `--where KEY=V1,V2` as a dict."""
-    found: dict[str, Any] = {}
-    for text in flags:
-        name, equals, value = (part.strip() for part in text.partition("="))
-        if not equals:
-            raise InputError(f"{flag} {text}: write it as {flag} KEY=VALUE.")
-        check_name(name, f"{flag} {text}")
-        if name in found:
-            raise InputError(f"{flag} {text}: {name} is given twice. Give it once.")
-        if name in PATHS and value != "null":
-            found[name] = value.split(",") if flag == "--where" else value
-        else:
-            found[name] = parse(f"[{value or 'null'}]" if flag == "--where" else value, f"{flag} {text}")
-    return found
-
-
-def select(
-    overrides: Mapping[str, Any] | None = None,
-    where: Mapping[str, Any] | None = None,
-    seeds: int | None = None,
-    quick: bool = False,
-) -> Selection:
-    if seeds is not None and seeds < 1:
-        raise InputError(f"--seeds {seeds}: give a count from 1 up.")
-    chosen, wanted = Layer(), Layer()
-    for name, value in (overrides or {}).items():
-        chosen.values[name], chosen.places[name] = read_value(name, Node(value, "--set"), Path.cwd()), "--set"
-    for name, values in (where or {}).items():
-        listed = values if isinstance(values, list | tuple | range) else [values]
-        wanted.values[name] = [read_value(name, Node(value, "--where"), Path.cwd()) for value in listed]
-    return Selection(chosen, wanted, seeds, quick)
 
 
 def _seeds(sweep: Sweep, selection: Selection, given: Settings, on_grid: Settings) -> list[int]:
@@ -100,32 +67,33 @@ class _Point:
     given: Settings
     on_grid: Settings
     case: Layer
+    overrides: Settings
 
 
 def _points(sweep: Sweep, selection: Selection) -> list[_Point]:
-    overrides = selection.overrides.values
-    axes = {
-        name: [overrides[name]] if name in overrides else values for name, values in sweep.grid.values.items()
-    }
+    fixed, varied = selection.overrides.values, selection.axes.values
+    axes = {name: values for name, values in sweep.grid.values.items() if name not in fixed | varied} | varied
     each = selection.seeds or (len(sweep.seeds) if isinstance(sweep.seeds, tuple) else sweep.seeds)
     total = math.prod(map(len, axes.values())) * len(sweep.cases) * (each if isinstance(each, int) else 1)
     if total > MAX_RUNS:
         raise InputError(
             f"{sweep.name} has {total:,} runs; the limit is {MAX_RUNS:,}. Use a smaller grid or fewer seeds."
         )
-    base, last, points = expand_cell(sweep.base.values), expand_cell(overrides), []
+    base, points = expand_cell(sweep.base.values), []
     for case, values in product(sweep.cases, product(*axes.values())):
-        on_grid = dict(zip(axes, values, strict=True))
-        points.append(_Point(base | expand_cell(case.values | on_grid) | last, on_grid, case))
+        chosen = fixed | dict(zip(axes, values, strict=True))
+        on_grid = {name: chosen[name] for name in sweep.grid.values}
+        last = expand_cell({name: chosen[name] for name in fixed | varied})
+        points.append(_Point(base | expand_cell(case.values | on_grid) | last, on_grid, case, last))
     return points
 
 
-def _where(points: list[_Point], sweep: Sweep, selection: Selection) -> list[_Point]:
+def _where(points: list[_Point], sweep: Sweep, selection: Selection, resolver: Resolver) -> list[_Point]:
     for name, wanted in selection.where.values.items():
         found = [
             _seeds(sweep, replace(selection, where=Layer(), quick=False), point.given, point.on_grid)
             if name == "seed"
-            else [with_defaults(point.given)[name]]
+            else [resolver.with_defaults(point.given)[name]]
             for point in points
         ]
         present = dict.fromkeys(value for values in found for value in values)
@@ -148,13 +116,14 @@ def _numbers(values: list[Any]) -> bool:
     return all(type(value) in (int, float) for value in values)
 
 
-def _quick(points: list[_Point], sweep: Sweep, selection: Selection) -> list[_Point]:
+def _quick(points: list[_Point], sweep: Sweep, selection: Selection, resolver: Resolver) -> list[_Point]:
     for name in sweep.grid.values:
         values = list(dict.fromkeys(point.on_grid[name] for point in points))
-        if _numbers(values) and name not in selection.where.values:
+        if _numbers(values) and name not in selection.where.values | selection.axes.values:
             points = [point for point in points if point.on_grid[name] in quick_form.thin(values)]
-    overrides = expand_cell(selection.overrides.values)
-    return [replace(point, given=quick_form.shrink(point.given) | overrides) for point in points]
+    return [
+        replace(point, given=quick_form.shrink(point.given, resolver) | point.overrides) for point in points
+    ]
 
 
 def located(error: InputError, places: Mapping[str, str], otherwise: str) -> InputError:
@@ -165,35 +134,102 @@ def located(error: InputError, places: Mapping[str, str], otherwise: str) -> Inp
 
 def varying(runs: Sequence[Run], names: Sequence[str]) -> tuple[str, ...]:
     """Those of `names` that differ among the runs; `cell` if it says all that `encoder` and `decoder` do."""
-    halves = ["cell"] if all(run.settings["cell"] for run in runs) else ["encoder", "decoder"]
+    sides = ["cell"] if all(run.settings["cell"] for run in runs) else ["encoder", "decoder"]
     wanted = [
-        part for name in names for part in (halves if name in ("cell", "encoder", "decoder") else [name])
+        part for name in names for part in (sides if name in ("cell", "encoder", "decoder") else [name])
     ]
     return tuple(
         name
-        for name in SETTINGS
+        for name in runs[0].parts.settings
         if name in wanted
         and name != "seed"
         and len({cell_value(run.settings, name) for run in runs if name in run.settings}) > 1
     )
 
 
-def make_plan(sweep: Sweep, selection: Selection | None = None) -> Plan:
-    selection = selection or Selection()
-    activate(sweep.extensions)
-    points = _where(_points(sweep, selection), sweep, selection)
+def _idle(
+    sweep: Sweep, selection: Selection, every: list[_Point], runs: list[Run], resolver: Resolver
+) -> Iterator[str]:
+    """Notes on settings that affect no run. The file's may affect runs that `--where` leaves out."""
+    layers = [(layer, False) for layer in (sweep.base, *sweep.cases, selection.overrides)]
+    asked = {
+        name: layer.places[name]
+        for layer, listed in (*layers, (sweep.grid, True), (selection.axes, True))
+        for name, value in layer.values.items()
+        if ignored.asks_for_something(name, value if listed else [value])
+    }
+    idle = asked.keys() - set().union(*(run.settings for run in runs))
+    flagged = selection.overrides.values | selection.axes.values
+    for point in every if selection.where.values else ():
+        if idle - flagged.keys():
+            with suppress(InputError):
+                idle -= resolver.runs(point.given, [0])[0].settings.keys() - flagged.keys()
+    yield from (
+        ignored.idle_note(name, place, resolver.parts) for name, place in asked.items() if name in idle
+    )
+
+
+def _collapsed(sweep: Sweep, selection: Selection, made: list[tuple[_Point, Run]]) -> Iterator[str]:
+    """Notes on axes of the grid on which two values give the same runs, though the setting applies."""
+    for name in () if selection.quick else sweep.grid.values.keys() - {"seed"}:
+        runs: dict[Any, set[int]] = defaultdict(set)
+        for point, run in made:
+            own = tuple(item for item in run.settings.items() if item[0] not in DATA and item[0] != "seed")
+            runs[point.on_grid[name]].add(hash((run.data_key, own)))
+        if len(set(map(frozenset, runs.values()))) < len(runs) and any(
+            name in run.settings for _, run in made
+        ):
+            yield (
+                f"{sweep.grid.places[name]}: some values of {name} give the same runs, which are trained once. "
+                "Remove the repeats, or the setting that outranks this one."
+            )
+
+
+def make_plan(sweep: Sweep, selection: Selection, parts: Parts) -> Plan:
+    resolver, every = Resolver(parts, selection.quick), _points(sweep, selection)
+    points = _where(every, sweep, selection, resolver)
     if selection.quick:
-        points = _quick(points, sweep, selection)
-    resolver = Resolver(tuple(extension.digest for extension in sweep.extensions), selection.quick)
+        points = _quick(points, sweep, selection, resolver)
     runs: dict[str, Run] = {}
+    firsts = []
     for point in points:
         try:
             made = resolver.runs(point.given, _seeds(sweep, selection, point.given, point.on_grid))
         except InputError as error:
-            places = sweep.base.places | point.case.places | sweep.grid.places | selection.overrides.places
-            raise located(error, places, sweep.name) from None
+            layers = sweep.base, point.case, sweep.grid, selection.overrides, selection.axes
+            raise located(
+                error, {n: p for layer in layers for n, p in layer.places.items()}, sweep.name
+            ) from None
         runs |= {run.id: run for run in made}
-    planned = list(runs.values())
-    by = varying(planned, [*sweep.grid.values, *(name for case in sweep.cases for name in case.values)])
+        firsts.append((point, made[0]))
+    planned, samples = list(runs.values()), [run for _, run in firsts]
+    varied = [
+        *sweep.grid.values,
+        *selection.axes.values,
+        *(name for case in sweep.cases for name in case.values),
+    ]
+    by = varying(samples, varied)
+    notes = (
+        *sweep.notes,
+        *selection.notes,
+        *_idle(sweep, selection, every, samples, resolver),
+        *_collapsed(sweep, selection, firsts),
+        *(
+            f"analysis: {name} gets no correlation, since the sweep does not vary it. Put it in the grid."
+            for name in sweep.correlate
+            if name not in varied
+        ),
+        *ignored.part_notes(samples, parts),
+        *ignored.unused_extensions(ignored.named_parts(point.given for point in every), parts),
+    )
     correlate = tuple(name for name in sweep.correlate if name in by)
-    return Plan(sweep.name, planned, sweep.description, by, correlate, selection.quick, sweep.extensions)
+    return Plan(
+        sweep.name,
+        planned,
+        sweep.description,
+        by,
+        correlate,
+        selection.quick,
+        parts,
+        tuple(dict.fromkeys(notes)),
+    )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orchestrator.spec.runs import with_defaults
+from orchestrator.spec.runs import Resolver
 from orchestrator.spec.settings import Settings
 
 SEEDS = 2
@@ -17,10 +17,10 @@ def thin(values: list[Any]) -> list[Any]:
     return values if len(values) <= 3 else [values[0], values[len(values) // 2], values[-1]]
 
 
-def shrink(given: Settings) -> Settings:
-    full = with_defaults(given)
+def shrink(given: Settings, resolver: Resolver) -> Settings:
+    full = resolver.with_defaults(given)
     small = {name: most if full[name] is None else min(full[name], most) for name, most in _MOST.items()}
     # The square root keeps different sizes different, and all of them small.
-    multiple = full["heads"] if full["cell"] == "transformer" else 1
+    multiple = full["heads"] if "heads" in resolver.applying(full) else 1
     hidden = min(full["hidden_size"], -(-round(2 * full["hidden_size"] ** 0.5) // multiple) * multiple)
     return given | small | {"hidden_size": hidden}

@@ -1,19 +1,18 @@
 """A run: its settings with the defaults filled in, and the id that follows from them."""
 
-import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import lru_cache
-from hashlib import sha256
 from typing import Any
 
 import grammar
-from models.config import TRAINER_VERSION, Architecture, Protocol, RunConfig, halves
+from models.config import TRAINER_VERSION, Architecture, Protocol, RunConfig
+from models.family import Family
 from orchestrator.errors import InputError
-from orchestrator.spec.settings import DATA, MODEL, SETTINGS, TRAINING, Settings
+from orchestrator.spec.documents import digest
+from orchestrator.spec.parts import BUILT_IN, Parts
+from orchestrator.spec.settings import BY_FAMILY, DATA, MODEL, TRAINING, Settings
 
-_TREE_DEFAULTS = {"batch_size": 1, "eval_every": 5000, "min_steps": 150_000}
-_TRANSFORMER_ONLY = ("layers", "heads", "objective", "positions", "tied_embeddings")
-_DEFAULTS = {name: setting.default for name, setting in SETTINGS.items()}
+_SIDES = ("encoder", "decoder")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +23,8 @@ class Run:
     data_key: str
     lineage: str | None
     """Shared by the fixed-length runs that differ only in `max_steps`, if a longer can continue a shorter."""
+    parts: Parts = field(default=BUILT_IN, compare=False, repr=False)
+    """What the names in its settings mean."""
 
     def _part(self, kind: Any, **given: Any) -> Any:
         return kind(
@@ -32,7 +33,7 @@ class Run:
 
     @property
     def data(self) -> grammar.DataConfig:
-        return self._part(grammar.DataConfig)
+        return self._part(grammar.DataConfig, tasks=self.parts.tasks)
 
     @property
     def protocol(self) -> Protocol:
@@ -44,9 +45,23 @@ class Run:
 
     def architecture(self, vocabulary: int = 100, longest_source: int = 0) -> Architecture:
         """Planning, which has no dataset yet, uses the defaults."""
-        return self._part(
-            Architecture, vocabulary=vocabulary, slots=max(self.settings.get("min_slots", 20), longest_source)
-        )
+        settings, families = self.settings, self.parts.families
+        own = {
+            name: settings[name]
+            for side in _SIDES
+            for name in families[settings[side]].reads
+            if name in settings
+        }
+        slots = max(settings.get("min_slots", 20), longest_source)
+        return self._part(Architecture, vocabulary=vocabulary, slots=slots, own=own, families=families)
+
+    def architecture_for(self, dataset: grammar.Dataset) -> Architecture:
+        return self.architecture(len(dataset.vocabulary), dataset.longest[0])
+
+    @property
+    def hidden_size(self) -> int:
+        """A module that does not take this setting is planned for as if it had the default."""
+        return self.settings.get("hidden_size", RunConfig.hidden_size)
 
     @property
     def expected_steps(self) -> int:
@@ -58,13 +73,10 @@ class Run:
         return min(guess, last or guess)
 
 
-def digest(value: Any) -> str:
-    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def data_identity(config: grammar.DataConfig, extensions: list[str]) -> Settings:
+def data_identity(config: grammar.DataConfig, parts: Parts) -> Settings:
     """What a dataset follows from. Its digest is the dataset's key in the store."""
-    return grammar.identity(config) | ({"extensions": extensions} if extensions else {})
+    digests = [extension.digest for extension in parts.extensions]
+    return grammar.identity(config) | ({"extensions": digests} if digests else {})
 
 
 def expand_cell(settings: Settings) -> Settings:
@@ -73,85 +85,79 @@ def expand_cell(settings: Settings) -> Settings:
     return both | {name: value for name, value in settings.items() if name != "cell"}
 
 
-def with_defaults(given: Settings) -> Settings:
-    """Every setting, whether or not it applies."""
-    full = _DEFAULTS | given
-    follow = (_TREE_DEFAULTS if "tree" in (full["encoder"], full["decoder"]) else {}) | (
-        {"patience": 6} if full["brackets"] else {}
-    )
-    full |= follow | given
-    return full | {"cell": full["encoder"] if full["encoder"] == full["decoder"] else None}
-
-
-def _check(full: Settings) -> None:
-    pair = full["encoder"], full["decoder"]
-    rules = [
-        ("tree" in pair and full["attention"] != "none",
-         f"attention: {full['attention']} does not go with a tree, which has no state per word. Set it to none."),
-        ("tree" in pair and full["brackets"],
-         "brackets: true does not go with a tree model, which is given the parse already. Set it to false."),
-        ("transformer" in pair and pair[0] != pair[1],
-         f"encoder: {pair[0]} and decoder: {pair[1]} do not pair. A Transformer is both; use cell: transformer."),
-        ("transformer" in pair and full["attention"] != "none",
-         f"attention: {full['attention']} is for recurrent decoders; a Transformer has its own. Set it to none."),
-        ("transformer" in pair and full["hidden_size"] % full["heads"],
-         f"heads: {full['heads']} does not divide hidden_size: {full['hidden_size']}. Change one of them."),
-        (full["patience"] is None and full["max_steps"] is None,
-         "patience: null never stops early, so the run would not end. Set max_steps too."),
-        (full["decay"] != "none" and full["max_steps"] is None,
-         f"decay: {full['decay']} needs to know where the rate reaches 0. Set max_steps too."),
-    ]  # fmt: skip
-    for broken, message in rules:
-        if broken:
-            raise InputError(message)
-
-
-def _idle(full: Settings) -> set[str]:
-    """The model and training settings that have no effect on this run."""
-    pair = full["encoder"], full["decoder"]
-    applies = {
-        "attention": not {"tree", "transformer"} & set(pair),
-        "parses": "tree" in pair,
-        "min_slots": full["attention"] != "none",
-        "dropout": pair[1] != "tree",
-        "teacher_forcing": pair[1] not in ("tree", "transformer"),
-        "cut_loss": pair[1] not in ("tree", "transformer") and full["teacher_forcing"] < 1,
-        "weight_decay": full["optimizer"] == "adamw",
-        "min_steps": full["patience"] is not None,
-    } | dict.fromkeys(_TRANSFORMER_ONLY, "transformer" in pair)
-    return {name for name, used in applies.items() if not used}
+def _check(full: Settings, encoder: Family, decoder: Family) -> None:
+    for side, family in zip(_SIDES, (encoder, decoder), strict=True):
+        if not family.pairs and not full["cell"]:
+            raise InputError(
+                f"encoder: {full['encoder']} and decoder: {full['decoder']} do not pair. {full[side]} is both; "
+                f"use cell: {full[side]}."
+            )
+        for problem in family.problems(full):
+            raise InputError(problem)
+        for name, setting in family.settings.items():
+            if setting.choices and full[name] not in (*setting.choices, None):
+                raise InputError(
+                    f"{name}: {full[name]} does not go with {full[side]}. Use one of {setting.choices}."
+                )
+    if full["max_steps"] is None and full["patience"] is None:
+        raise InputError("patience: null never stops early, so the run would not end. Set max_steps too.")
+    if full["max_steps"] is None and full["decay"] != "none":
+        raise InputError(f"decay: {full['decay']} needs to know where the rate reaches 0. Set max_steps too.")
 
 
 class Resolver:
     """Makes runs from given settings. It reads each named file once, so make a new one for each plan."""
 
-    def __init__(self, extensions: tuple[str, ...] = (), quick: bool = False) -> None:
-        """`extensions` are the digests of the sweep's Python files."""
-        self._extensions, self._quick = list(extensions), quick
+    def __init__(self, parts: Parts, quick: bool = False) -> None:
+        self.parts, self._quick = parts, quick
         self._data = lru_cache(maxsize=None)(self._resolve_data)
+        self._version = lru_cache(maxsize=None)(parts.version)
+        self._defaults = lru_cache(maxsize=None)(self._defaults_of)
+        self._general = (MODEL | TRAINING).keys() - BY_FAMILY
+
+    def _defaults_of(self, *sides: str) -> Settings:
+        parts = self.parts
+        return {name: setting.default for name, setting in parts.settings.items()} | {
+            name: parts.coerce(name, value, f"A default of the model {side}")
+            for side in sides
+            for name, value in parts.families[side].defaults.items()
+        }
+
+    def with_defaults(self, given: Settings) -> Settings:
+        """Every setting, whether or not it applies."""
+        encoder, decoder = (given.get(side, MODEL[side].default) for side in _SIDES)
+        full = self._defaults(encoder, decoder) | ({"patience": 6} if given.get("brackets") else {}) | given
+        return full | {"cell": encoder if encoder == decoder else None}
+
+    def applying(self, full: Settings) -> set[str]:
+        """The model and training settings that have an effect on this run."""
+        encoder, decoder = (self.parts.families[full[side]] for side in _SIDES)
+        idle = {"weight_decay": full["optimizer"] != "adamw", "min_steps": full["patience"] is None}
+        general = {name for name in self._general if not idle.get(name)}
+        return general | encoder.uses(full, "encoder", decoder) | decoder.uses(full, "decoder", encoder)
 
     def _resolve_data(self, values: tuple[Any, ...]) -> tuple[Settings, Settings, str]:
-        config = grammar.DataConfig(**dict(zip(DATA, values, strict=True)))
+        config = grammar.DataConfig(**dict(zip(DATA, values, strict=True)), tasks=self.parts.tasks)
         try:
-            settings, identity = grammar.resolve(config), data_identity(config, self._extensions)
+            settings, identity = grammar.resolve(config), data_identity(config, self.parts)
         except grammar.DataError as error:
             raise InputError(str(error)) from None
         return settings, identity, digest(identity)
 
     def runs(self, given: Settings, seeds: list[int]) -> list[Run]:
-        full = with_defaults(given)
-        _check(full)
+        full, parts = self.with_defaults(given), self.parts
+        _check(full, *(parts.families[full[side]] for side in _SIDES))
         data, of_data, data_key = self._data(tuple(full[name] for name in DATA))
-        idle, versions = _idle(full), halves()
-        own = {name: full[name] for name in (*MODEL, *TRAINING) if name not in idle}
+        applying = self.applying(full) - DATA.keys()
+        own = {name: full[name] for name in parts.settings if name in applying}
         identity = {
             name: value
             for name, value in own.items()
-            if name != "cell" and value not in SETTINGS[name].frozen
+            if name != "cell" and value not in parts.settings[name].frozen
         }
         identity["data"] = of_data
         identity["versions"] = {"trainer": TRAINER_VERSION} | {
-            half: versions[full[half]] for half in ("encoder", "decoder")
+            side: self._version(full[side]) for side in _SIDES
         }
         if self._quick:
             identity["quick"] = True
@@ -162,6 +168,7 @@ class Resolver:
                 data | own | {"seed": seed, "quick": self._quick},
                 data_key,
                 digest(identity | {"seed": seed, "max_steps": None}) if continues else None,
+                parts,
             )
             for seed in seeds
         ]

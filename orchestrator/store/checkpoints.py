@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.store.files import Files, Sealed, age, is_stamp, stamp
 
 if TYPE_CHECKING:
-    from models.state import RunState
+    from models.training.state import RunState
 
 _ABANDONED_SECONDS = 3600
 
@@ -82,7 +82,7 @@ class Checkpoints:
         """None if one of its files is gone or damaged."""
         from safetensors.numpy import load
 
-        from models.state import RunState
+        from models.training.state import RunState
 
         files: dict[str, tuple[str, int | None]] = {
             f"{group}/": part for group, part in checkpoint.parts.items()

@@ -109,20 +109,20 @@ class Leases:
             for run in lease.steps
         }
 
-    def greet(self, session: str) -> None:
+    def leave_sign(self, session: str) -> None:
         """Leave a sign by which a cluster's nodes can tell that they see the driver's store."""
         self._files.write(f"signals/{session}.hello", b"")
 
-    def greeted(self, session: str) -> bool:
+    def sees_sign(self, session: str) -> bool:
         return self._files.exists(f"signals/{session}.hello")
 
-    def answer(self, session: str) -> None:
+    def check_writable(self, session: str) -> None:
         """Raises StoreError if the store can only be read."""
         path = f"signals/{session}.{stamp()}"
         self._files.write(path, b"", durable=False)
         self._files.delete(path)
 
-    def part(self, session: str) -> None:
+    def remove_sign(self, session: str) -> None:
         self._files.delete(f"signals/{session}.hello")
 
     def request_stop(self, session: str) -> None:

@@ -1,16 +1,14 @@
 """Ended runs: their files, and the record written last that commits them."""
 
-import json
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from orchestrator.errors import StoreError
 from orchestrator.store import bundles
 from orchestrator.store.files import Files, Sealed, stamp
+from orchestrator.store.records import Record
 
-Record = dict[str, Any]
 COMPLETE = ("finished", "diverged")
 
 
@@ -56,7 +54,7 @@ class Results:
         return {run_id for run_id, entry in self.index(run_ids).items() if entry.status in COMPLETE}
 
     def commit(self, record: Record, contents: dict[str, bytes]) -> None:
-        run_id = record["run_id"]
+        run_id = record.run_id
         folder = f"runs/{run_id[:2]}/{run_id}/{stamp()}"
         try:
             for name, data in contents.items():
@@ -65,13 +63,13 @@ class Results:
             self._files.delete(folder, folder=True)
             raise
         checks = {name: [len(data), zlib.crc32(data)] for name, data in contents.items()}
-        text = json.dumps(record | {"folder": folder, "files": checks}, allow_nan=False)
-        self._files.seal(f"records/{run_id[:2]}/{run_id}.{stamp()}.{record['status']}", "json", text.encode())
+        data = replace(record, folder=folder, files=checks).encode()
+        self._files.seal(f"records/{run_id[:2]}/{run_id}.{stamp()}.{record.status}", "json", data)
 
     def record(self, entry: Entry, copy: bytes | None = None) -> Record:
         try:
-            return json.loads(copy or self._files.read(entry.path)) | {"path": entry.path}
-        except (ValueError, FileNotFoundError):
+            return Record.decode(copy or self._files.read(entry.path), entry.path)
+        except (ValueError, TypeError, FileNotFoundError):
             raise StoreError(
                 f"{self._files.show(entry.path)} is damaged. Delete it, and the next sweep trains that run again."
             ) from None
@@ -83,9 +81,9 @@ class Results:
         bundled = not self._files.folder and len(entries) >= bundles.WORTHWHILE
         copies = bundles.read(self._files, {entry.path for entry in entries.values()}) if bundled else {}
         fresh = [entry for entry in entries.values() if entry.path not in copies]
-        read = {record["path"]: record for record in self._files.each(self.record, fresh)}
+        read = {record.path: record for record in self._files.each(self.record, fresh)}
         if bundled and len(fresh) >= bundles.WORTHWHILE:
-            bundles.write(self._files, {path: json.dumps(record).encode() for path, record in read.items()})
+            bundles.write(self._files, {path: record.encode() for path, record in read.items()})
         return {
             run_id: read.get(entry.path) or self.record(entry, copies.pop(entry.path))
             for run_id, entry in entries.items()
@@ -93,16 +91,16 @@ class Results:
 
     def content(self, record: Record, name: str) -> bytes | None:
         """One of a run's files, or None if it was stored without."""
-        if name not in record["files"]:
+        if name not in record.files:
             return None
-        path = f"{record['folder']}/{name}"
+        path = f"{record.folder}/{name}"
         try:
             data = self._files.read(path)
         except FileNotFoundError:
             data = b""
-        if [len(data), zlib.crc32(data)] != record["files"][name]:
+        if [len(data), zlib.crc32(data)] != record.files[name]:
             raise StoreError(
                 f"{self._files.show(path)} is missing, cut off or changed. Restore it, or delete "
-                f"{self._files.show(record['path'])} and the next sweep trains that run again."
+                f"{self._files.show(record.path)} and the next sweep trains that run again."
             )
         return data

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from safetensors.numpy import save
 
-from models.parameters import Weights
-from models.state import RunState
+from models.stacking.parameters import Weights
+from models.training.state import RunState
 from orchestrator.errors import StoreError
 from orchestrator.store.files import Files, stamp
 

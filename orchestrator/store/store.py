@@ -6,7 +6,7 @@ from pathlib import Path
 
 import grammar
 from orchestrator.errors import InputError
-from orchestrator.spec.runs import digest
+from orchestrator.spec.documents import digest
 from orchestrator.store.checkpoints import Checkpoints
 from orchestrator.store.files import Files, stamp
 from orchestrator.store.leases import Leases
@@ -53,10 +53,18 @@ class Store:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         return self.files.folder or cache / "hiersweep" / digest(self.files.show(""))
 
-    def dataset(self, key: str, config: grammar.DataConfig) -> grammar.Dataset:
-        """The stored dataset, built now if there is none."""
+    def dataset(self, key: str, config: grammar.DataConfig, keep: bool = True) -> grammar.Dataset:
+        """The stored dataset. If there is none it is built now, and with `keep` also stored."""
         if not self._dataset or self._dataset[0] != key:
-            self._dataset = key, self._read_dataset(key) or self._build_dataset(key, config)
+            dataset = self._read_dataset(key)
+            if not dataset:
+                dataset = grammar.build_dataset(config)
+                if not keep:
+                    return dataset
+                if not self._read_dataset(key):  # another worker may have been quicker
+                    self.files.seal(f"datasets/{key}/{stamp()}", "npz", dataset.to_bytes())
+            self._dataset = key, dataset
+        self._dataset[1].tasks = config.tasks
         return self._dataset[1]
 
     def _read_dataset(self, key: str) -> grammar.Dataset | None:
@@ -67,14 +75,6 @@ class Store:
             except grammar.DataError:  # damaged, and it can be built again
                 continue
         return None
-
-    def _build_dataset(self, key: str, config: grammar.DataConfig) -> grammar.Dataset:
-        dataset = grammar.build_dataset(config)
-        if not any(file.whole for file in self.files.sealed(f"datasets/{key}")) or not self._read_dataset(
-            key
-        ):
-            self.files.seal(f"datasets/{key}/{stamp()}", "npz", dataset.to_bytes())
-        return dataset
 
     def note_sweep(self, title: str, run_ids: list[str]) -> None:
         """Remember which runs a sweep asked for, so that `status` can tell what it lacks."""

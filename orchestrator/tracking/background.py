@@ -57,7 +57,7 @@ class BackgroundMirror:
         while not self._stopped():
             began = time.monotonic()
             if not last and (last := self._closing.is_set()):
-                self._mirror.doubt()
+                self._mirror.forget_shared()
             done = self._attempt(
                 lambda: all(self._mirror.sync(plan, self._stopped) for plan in self._plans.values())
             )

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from grammar import METRICS_VERSION
 from orchestrator import scoring
 from orchestrator.console import say
 from orchestrator.errors import InputError, StoreError
@@ -17,7 +16,7 @@ from orchestrator.spec.runs import Run
 from orchestrator.spec.settings import cell_value
 from orchestrator.store import tables
 from orchestrator.store.files import stamp
-from orchestrator.store.results import Record
+from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 from orchestrator.tracking.connection import connect, own_server
 
@@ -75,7 +74,7 @@ class Mirror:
                 self._experiments.clear()
                 raise
 
-    def doubt(self) -> None:
+    def forget_shared(self) -> None:
         """Read again what a shared server holds, since another machine may have written to it."""
         if own_server():
             self._experiments.clear()
@@ -116,6 +115,7 @@ class Mirror:
         store = self._store
         checkpoints = store.checkpoints.latest()
         index = store.results.index(run.id for run in plan.runs)
+        rescorer = scoring.Rescorer(store, plan.parts)
         with self._turn() as client:
             experiment, known = self._experiment(client, plan)
             deadline = time.monotonic() + _TURN_SECONDS
@@ -129,7 +129,7 @@ class Mirror:
                         entry.status == "failed" and checkpoint and checkpoint.name > entry.path.split(".")[1]
                     )
                 ):
-                    state = f"{entry.path} {METRICS_VERSION}"
+                    state = rescorer.state(run.id, entry.path)
                 elif checkpoint:
                     state, entry = checkpoint.name, None
                 else:
@@ -140,7 +140,7 @@ class Mirror:
                     return False
                 if entry:
                     try:
-                        record = scoring.current(store, store.results.record(entry))
+                        record = rescorer.current(run, store.results.record(entry))
                         data = store.results.content(record, tables.CURVE)
                     except (StoreError, InputError) as error:  # one damaged run must not hold up the others
                         say(f"Run {run.id} is left out of MLflow. {error}")
@@ -186,17 +186,17 @@ class Mirror:
             for name, key in CURVES.items()
             if point[name] is not None
         ]
-        tags = {"status": record["status"] if record else "running"}
+        tags = {"status": record.status if record else "running"}
         if record:
-            final = record.get("metrics", {}) | {
-                name: record.get(name) for name in ("steps", "best_step", "dev_exact", "shots_seen")
+            final = record.metrics | {
+                name: getattr(record, name) for name in ("steps", "best_step", "dev_exact", "shots_seen")
             }
             metrics += [
-                Metric(key, value, ended, record["steps"])
+                Metric(key, value, ended, record.steps or 0)
                 for key, value in final.items()
                 if value is not None
             ]
-            tags |= {"error": record["error"][:2000]} if "error" in record else {}
+            tags |= {"error": record.error[:2000]} if record.error else {}
         # A path may change while the run stays the same, and a parameter may not, so they are written once.
         shown = (
             {}
@@ -209,7 +209,7 @@ class Mirror:
             client.log_batch(mirrored.mlflow_id, metrics[start : start + _BATCH])
         if record:
             client.set_terminated(
-                mirrored.mlflow_id, "FAILED" if record["status"] == "failed" else "FINISHED", ended
+                mirrored.mlflow_id, "FAILED" if record.status == "failed" else "FINISHED", ended
             )
         client.log_batch(mirrored.mlflow_id, tags=[RunTag(LAST_POINT, times[-1]), RunTag(STATE, state)])
         return _Mirrored(mirrored.mlflow_id, state, times[-1])

@@ -43,9 +43,9 @@ def train(store, plan, options=PINNED):
 def numbers(store):
     return {
         run: (
-            record["metrics"],
-            record["files"]["weights.safetensors"],
-            record["files"]["predictions.parquet"],
+            record.metrics,
+            record.files["weights.safetensors"],
+            record.files["predictions.parquet"],
         )
         for run, record in store.results.records().items()
     }
@@ -132,9 +132,7 @@ def test_a_failed_run_keeps_its_traceback_stops_no_other_and_is_tried_again(stor
 def test_a_cohort_lost_while_it_is_stored_is_scored_in_the_same_stack(store, plan, monkeypatch, tmp_path):
     lose_the_store_after(2, store, plan, monkeypatch)
     assert train(store, plan).trained == 1
-    assert {len(record["provenance"]["packing"]["runs"]) for record in store.results.records().values()} == {
-        3
-    }
+    assert {len(record.provenance["packing"]["runs"]) for record in store.results.records().values()} == {3}
     assert len(store.files.sealed("records")) == 3
     train(calm := Store(tmp_path / "calm"), plan)
     assert numbers(store) == numbers(calm)
@@ -146,7 +144,7 @@ def test_a_cut_off_checkpoint_is_set_aside(store, plan, monkeypatch):
     for state in store.files.folder.glob(f"checkpoints/states/*/{run}.safetensors"):
         state.write_bytes(state.read_bytes()[:100])
     assert train(store, plan).trained == 3
-    provenance = store.results.records()[run]["provenance"]
+    provenance = store.results.records()[run].provenance
     assert sorted(provenance["packing"]["started_at_steps"]) == [0, 20, 20]
     assert "cut off or damaged" in provenance["notes"][0]
 

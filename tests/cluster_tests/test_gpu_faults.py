@@ -16,7 +16,7 @@ from tests.orchestrator_tests.helpers import IN_PROCESS, PLAIN, command, sweep_f
 
 FAKE_GPUS = """
 import os, pathlib, torch
-from models.stepper import Stepper
+from models.training.stepper import Stepper
 from orchestrator.execution import backends, embedded, gpus
 
 FOLDER, COUNT, FAULT, BAD = {values!r}
@@ -58,10 +58,10 @@ def uses(folder):
 
 def test_a_lasting_error_ends_the_process_and_loses_no_run(tmp_path):
     done, records = sweep(tmp_path, 1, "once", ["0"], *PLAIN, "--cohort", 4)
-    assert [record["status"] for record in records] == ["finished"] * 4
+    assert [record.status for record in records] == ["finished"] * 4
     assert uses(tmp_path).count(uses(tmp_path)[0]) == 1
     assert done.stderr.count("GPU 0 of") == 1 and "illegal memory access" in done.stderr
-    check = records[0]["provenance"]["self_check"]
+    check = records[0].provenance["self_check"]
     assert 0 < check["eager"] < check["tolerance"]
     assert not list((tmp_path / "runs/signals").iterdir())
 
@@ -70,15 +70,15 @@ def test_a_lasting_error_ends_the_process_and_loses_no_run(tmp_path):
 def test_a_gpu_that_fails_again_gets_no_more_work(tmp_path, flags):
     done, records = sweep(tmp_path, 2, "always", ["0"], *flags, "--cohort", 2)
     assert json.loads(done.stdout)["trained"] == 4
-    assert {(record["status"], record["provenance"]["gpu"]) for record in records} == {("finished", "1")}
+    assert {(record.status, record.provenance["gpu"]) for record in records} == {("finished", "1")}
     assert len(uses(tmp_path)) == len(set(uses(tmp_path))) <= 2
 
 
 def test_with_no_gpu_left_a_node_packs_for_its_cores(tmp_path):
     done, records = sweep(tmp_path, 1, "always", ["0"], "--no-mlflow")
-    assert all(record["status"] == "finished" and record["provenance"]["node"] for record in records)
+    assert all(record.status == "finished" and record.provenance["node"] for record in records)
     assert len(records) == 4 and "the cores train the rest" in done.stderr
-    cohorts = {tuple(record["provenance"]["packing"]["runs"]) for record in records}
+    cohorts = {tuple(record.provenance["packing"]["runs"]) for record in records}
     assert len(cohorts) == min(4, worker.local_cores()) and len(uses(tmp_path)) == 2
 
 
@@ -91,7 +91,7 @@ def test_a_gpu_that_computes_wrongly_stores_nothing(tmp_path):
 
 def test_a_failed_assertion_fails_its_run_and_retires_no_gpu(tmp_path):
     done, (record,) = sweep(tmp_path, 1, "assert", ["0"], *PLAIN, status=1, runs=1)
-    assert record["status"] == "failed" and "device-side assert" in record["error"]
+    assert record.status == "failed" and "device-side assert" in record.error
     assert "no more work" not in done.stderr
 
 
@@ -104,8 +104,8 @@ def test_graphs_that_disagree_are_not_used(tmp_path, monkeypatch):
         worker.Worker(Job(str(tmp_path), "session", [run], Options(), gpu=True)).work()
     gpus.checked.cache_clear()
     record = store.results.records()[run.id]
-    assert not record["provenance"]["self_check"]["graphs"]
-    assert "graphs disagree with the CPU" in record["provenance"]["notes"][0]
+    assert not record.provenance["self_check"]["graphs"]
+    assert "graphs disagree with the CPU" in record.provenance["notes"][0]
     hiersweep.run(tiny(), store=tmp_path / "eager", options=IN_PROCESS)
     eager = Store(tmp_path / "eager").results.records()[run.id]
-    assert record["files"]["weights.safetensors"] == eager["files"]["weights.safetensors"]
+    assert record.files["weights.safetensors"] == eager["files"]["weights.safetensors"]

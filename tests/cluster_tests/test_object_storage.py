@@ -22,7 +22,7 @@ def test_a_sweep_on_s3_equals_one_on_disk_and_renames_nothing(s3, tmp_path):
     records = remote.results.records()
     assert len(records) == 3
     for run, record in local.results.records().items():
-        assert records[run]["metrics"] == record["metrics"]
+        assert records[run].metrics == record.metrics
         for name in ("weights.safetensors", "predictions.parquet"):
             assert remote.results.content(records[run], name) == local.results.content(record, name)
     assert not remote.checkpoints.latest() and not remote.leases.live()

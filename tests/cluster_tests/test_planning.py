@@ -4,7 +4,7 @@ import pytest
 
 import hiersweep
 from orchestrator.errors import InputError
-from orchestrator.execution.fitness import code_digest, objection
+from orchestrator.execution.fitness import code_digest, node_problem
 from orchestrator.execution.nodes import HEAD, Nodes, declared_workers
 from orchestrator.execution.options import Options
 from orchestrator.store.store import Store
@@ -43,11 +43,11 @@ def test_a_labs_machines_are_awaited_until_all_have_joined():
 
 
 def test_a_node_with_another_folder_or_other_code_may_not_train(tmp_path):
-    Store(tmp_path / "shared").leases.greet("session")
-    assert objection(str(tmp_path / "shared"), "session", code_digest(), "cpu") == ""
-    assert "does not see the store" in objection(str(tmp_path / "own"), "session", code_digest(), "cpu")
+    Store(tmp_path / "shared").leases.leave_sign("session")
+    assert node_problem(str(tmp_path / "shared"), "session", code_digest(), "cpu") == ""
+    assert "does not see the store" in node_problem(str(tmp_path / "own"), "session", code_digest(), "cpu")
     assert not (tmp_path / "own").exists()
-    assert "other hiersweep code" in objection(str(tmp_path / "shared"), "session", "0" * 16, "cpu")
+    assert "other hiersweep code" in node_problem(str(tmp_path / "shared"), "session", "0" * 16, "cpu")
 
 
 def test_ray_address_counts_unless_a_flag_says_otherwise(monkeypatch):

@@ -18,7 +18,7 @@ from grammar import (
     resolve,
     score,
 )
-from grammar.cfg import BUNDLED, load_grammar
+from grammar.language.cfg import BUNDLED, load_grammar
 
 from .helpers import M21, VARIANTS, build, from_lines, pairs, small, trees
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from models import backends
 from models.config import Architecture, Protocol
-from models.decoding import exact_matches, log_probabilities, predict
-from models.examples import Buckets
-from models.stepper import Stepper
+from models.families.recurrent import NATIVE_CELLS
+from models.stacking.examples import Buckets
+from models.training.decoding import exact_matches, log_probabilities, predict
+from models.training.stepper import Stepper
 
 from .helpers import CPU, WORDS, drawn, examples, fixed_length
 
-CELLS = list(backends.NATIVE_CELLS)
+CELLS = list(NATIVE_CELLS.values())
 NATIVE = {
     "-".join(parts): Architecture(WORDS, *parts, slots=19)
     for parts in [

@@ -6,10 +6,11 @@ import torch
 
 from benchmarks.plain import PlainRun
 from models.cells import CELLS
-from models.config import OBJECTIVES, PAD, Architecture, Protocol, RunConfig
-from models.examples import Examples
-from models.stack import Stack
-from models.trainer import Cohort
+from models.config import PAD, Architecture, Protocol, RunConfig
+from models.families.transformer import OBJECTIVES
+from models.stacking.examples import Examples
+from models.stacking.stack import Stack
+from models.training.trainer import Cohort
 
 CPU = torch.device("cpu")
 WORDS = 12
@@ -34,10 +35,7 @@ ARCHITECTURES = {
             WORDS,
             "transformer",
             "transformer",
-            heads=2,
-            objective=objective,
-            positions=positions,
-            tied_embeddings=tied,
+            own={"heads": 2, "objective": objective, "positions": positions, "tied_embeddings": tied},
         )
         for objective, positions, tied in zip(
             OBJECTIVES,
@@ -46,7 +44,9 @@ ARCHITECTURES = {
             strict=True,
         )
     },
-    "transformer-tied": Architecture(WORDS, "transformer", "transformer", layers=1, tied_embeddings=True),
+    "transformer-tied": Architecture(
+        WORDS, "transformer", "transformer", own={"layers": 1, "tied_embeddings": True}
+    ),
 }
 
 

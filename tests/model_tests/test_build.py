@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from models import backends, engine
+from models import backends
 from models.config import Architecture
 from models.kernels import route
+from models.native import engine
 from models.native.build import compile_engine
 
 from .agreement import NATIVE, assert_evaluation_agrees, assert_gradients_agree, assert_training_agrees

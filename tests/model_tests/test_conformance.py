@@ -6,11 +6,11 @@ import torch
 
 from models.authors import recognize
 from models.config import Protocol, RunConfig
-from models.draws import Dropout
-from models.examples import Buckets, Examples
-from models.network import Noise
-from models.stack import Stack
-from models.stepper import Stepper
+from models.stacking.draws import Dropout
+from models.stacking.examples import Buckets, Examples
+from models.stacking.network import Noise
+from models.stacking.stack import Stack
+from models.training.stepper import Stepper
 
 from .helpers import CPU, assert_close
 

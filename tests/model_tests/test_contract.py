@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from models.config import MAX_OUTPUT, PAD, Protocol
-from models.decoding import exact_matches, log_probabilities, predict
-from models.examples import Buckets, Examples
+from models.stacking.examples import Buckets, Examples
+from models.training.decoding import exact_matches, log_probabilities, predict
 
 from .helpers import (
     ARCHITECTURES,

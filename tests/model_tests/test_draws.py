@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from benchmarks.plain import PlainRun
-from models import draws
 from models.config import Architecture, Protocol, RunConfig
-from models.examples import Buckets
-from models.order import FILLER, BatchOrder, seen
-from models.stack import Stack
-from models.stepper import Stepper
+from models.stacking import draws
+from models.stacking.examples import Buckets
+from models.stacking.stack import Stack
+from models.training.order import FILLER, BatchOrder, seen
+from models.training.stepper import Stepper
 
 from .helpers import ARCHITECTURES, CPU, assert_close, drawn, every, examples
 
@@ -35,7 +35,7 @@ def test_initial_weights_are_distributed_as_torchs_defaults(architecture):
 
 def test_initial_transformer_weights():
     weights = drawn(
-        Architecture(50, "transformer", "transformer", positions="learned"), [64]
+        Architecture(50, "transformer", "transformer", own={"positions": "learned"}), [64]
     ).parameters.export(0)
     for name, array in weights.items():
         if "norm" in name:

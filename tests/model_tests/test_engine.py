@@ -6,14 +6,15 @@ from dataclasses import replace
 import pytest
 import torch
 
-from models import backends, engine
+from models import backends
 from models.cells import CELLS, GRU
 from models.config import Architecture, Protocol
-from models.decoding import predict
-from models.examples import Buckets
 from models.kernels import route
-from models.state import RunState
-from models.stepper import Stepper
+from models.native import engine
+from models.stacking.examples import Buckets
+from models.training.decoding import predict
+from models.training.state import RunState
+from models.training.stepper import Stepper
 
 from .agreement import NATIVE, assert_evaluation_agrees, assert_gradients_agree, assert_training_agrees
 from .conftest import needs_engine

@@ -12,13 +12,13 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks.stand_ins import RecordedGraph, recorded_graphs
 from models.config import Protocol
-from models.decoding import log_probabilities, predict
-from models.devices import free_bytes, lasts
-from models.examples import Buckets
-from models.optimizers import Optimizer
-from models.selfcheck import Verdict, compare
-from models.stack import Stack
-from models.stepper import Stepper
+from models.stacking.examples import Buckets
+from models.stacking.stack import Stack
+from models.training.decoding import log_probabilities, predict
+from models.training.devices import free_bytes, lasts
+from models.training.optimizers import Optimizer
+from models.training.selfcheck import Verdict, compare
+from models.training.stepper import Stepper
 
 from .conftest import needs_engine
 from .helpers import (

@@ -8,9 +8,9 @@ import torch
 
 from models.config import MAX_OUTPUT, PAD, Architecture, Protocol
 from models.costs import cost
-from models.decoding import exact_matches, log_probabilities, predict
-from models.examples import Buckets, Examples, joins
-from models.stack import Stack
+from models.stacking.examples import Buckets, Examples, joins
+from models.stacking.stack import Stack
+from models.training.decoding import exact_matches, log_probabilities, predict
 
 from .helpers import ARCHITECTURES, CPU, WORDS, cohort, drawn, every, examples, fixed_length, oracle, padded
 
@@ -58,7 +58,7 @@ def test_sinusoidal_positions_go_on_past_their_table():
     [
         ("transformer-language_model", LONG, "154 positions are needed but 121 are learned"),
         ("gru", Examples(padded([[WORDS, 1]]), padded([[1]])), "token id 12 is outside"),
-        ("lstm-content", examples(3, lengths=[10]), "10 words does not fit the model's 9 attention slots"),
+        ("lstm-content", examples(3, lengths=[10]), "10 words does not fit the model's 9 slots"),
         ("tree", LONG, "needs parses"),
     ],
 )

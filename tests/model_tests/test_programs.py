@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from models.cells import CELLS
-from models.config import Architecture, halves
+from models.config import Architecture, registered
 
 from .helpers import WORDS, assert_close, cohort, drawn, fixed_length
 
@@ -26,7 +26,7 @@ def minimal_gru():
 
 
 def test_the_example_cell_follows_its_equations_and_their_gradients(minimal_gru):
-    assert "minimal_gru" in halves()
+    assert "minimal_gru" in registered()
     stack = drawn(minimal_gru, [16])
     weights = {
         name: torch.tensor(array, requires_grad=True) for name, array in stack.parameters.export(0).items()

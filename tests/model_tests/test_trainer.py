@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 
-from models import trainer
 from models.config import Protocol, RunConfig
-from models.state import RunState
-from models.stepper import Stepper
+from models.training import trainer
+from models.training.state import RunState
+from models.training.stepper import Stepper
 
 from .helpers import (
     ARCHITECTURES,

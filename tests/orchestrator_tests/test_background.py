@@ -8,8 +8,8 @@ import pytest
 
 import hiersweep
 from models import backends
-from models.state import RunState
-from models.trainer import Cohort
+from models.training.state import RunState
+from models.training.trainer import Cohort
 from orchestrator.errors import StoreError
 from orchestrator.store.files import Files
 from orchestrator.store.results import Results
@@ -82,7 +82,7 @@ def stuck_store(monkeypatch):
 
 def numbers(folder):
     return {
-        run: (record["files"]["weights.safetensors"], record["files"]["predictions.parquet"])
+        run: (record.files["weights.safetensors"], record.files["predictions.parquet"])
         for run, record in Store(folder).results.records().items()
     }
 
@@ -95,7 +95,7 @@ def test_a_slow_store_that_is_then_lost_changes_no_number(tmp_path, monkeypatch,
     commit, allowed, store = Results.commit, iter(range(commits)), Store(tmp_path / "slow")
 
     def failing(results, record, contents):
-        assert store.checkpoints.latest()[record["run_id"]].values["ended"]
+        assert store.checkpoints.latest()[record.run_id].values["ended"]
         if next(allowed, None) is None:
             raise StoreError("gone")
         commit(results, record, contents)

@@ -8,7 +8,7 @@ import torch
 
 import hiersweep
 from models import backends
-from models.stepper import Stepper
+from models.training.stepper import Stepper
 from orchestrator.check import _store
 from orchestrator.execution import examination
 from orchestrator.execution.footprint import footprint

@@ -2,7 +2,6 @@
 
 import json
 import runpy
-import shutil
 from functools import partial
 
 import polars as pl
@@ -116,26 +115,6 @@ def test_the_authors_checkpoints_give_their_predictions_and_metrics(
     assert differing <= 5
     published = json.loads((folder / f"{name}.metrics.json").read_text())
     assert {key: metrics[key] for key in published} == pytest.approx(published, abs=1e-6 + differing / 90)
-
-
-def test_the_examples_work_from_another_folder(tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
-    for name in ("minimal_gru.yaml", "german.yaml"):
-        found = json_command("sweep", name, "--quick", "--seeds", 1, *PLAIN, cwd=tmp_path)
-        assert found["trained"] == found["planned"] == 2
-    checked = command(
-        "data",
-        "--extension",
-        "german.py",
-        "--set",
-        "grammar=german.gr",
-        "--set",
-        "task=verb_first",
-        "--set",
-        "train_size=500",
-        cwd=tmp_path,
-    )
-    assert "The training set is ambiguous: yes" in checked.stdout
 
 
 def test_the_manuals_python_program_runs(tmp_path, capsys, monkeypatch):

@@ -12,10 +12,10 @@ import grammar
 import hiersweep
 from benchmarks.memory import examples, live_through
 from benchmarks.stand_ins import CountedMemory
-from models import decoding
 from models.config import Architecture
-from models.examples import Buckets
-from models.stack import Stack
+from models.stacking.examples import Buckets
+from models.stacking.stack import Stack
+from models.training import decoding
 from orchestrator.execution.capacity import Capacity
 from orchestrator.execution.finishing import architecture_for
 from orchestrator.execution.packing import measured_cost, pack
@@ -61,7 +61,7 @@ def test_the_estimate_is_between_one_and_one_and_a_half_times_the_peak(name):
 @pytest.mark.parametrize("decoder", ["gru", "transformer"])
 def test_evaluation_takes_what_is_free_and_no_more(monkeypatch, decoder):
     gen = examples(sample(grammar.DataConfig()).splits["gen"])
-    architecture, peaks = Architecture(106, decoder, decoder, layers=1), []
+    architecture, peaks = Architecture(106, decoder, decoder, own={"layers": 1}), []
     longest = gen[gen.lengths == gen.lengths.max()]
     stack = Stack(architecture, [256] * 5, META)
     for free in (2**25, 2**26):

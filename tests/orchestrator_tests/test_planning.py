@@ -10,7 +10,7 @@ import hiersweep
 from grammar import grammar_path
 from hiersweep import InputError
 from orchestrator.spec.documents import bundled
-from orchestrator.spec.plans import parse_flags
+from orchestrator.spec.selection import parse_flags
 from orchestrator.spec.settings import SETTINGS, cell_value
 from sweeps.published import published_conditions
 
@@ -171,7 +171,7 @@ def test_a_file_as_windows_saves_it_is_the_same_sweep(tmp_path):
         ("base:\n  hidden_size: true", "line 2: hidden_size cannot be True"),
         ("base:\n  learning_rate: .nan", "line 2: learning_rate cannot be nan"),
         ("base:\n  learning_rate: 0,001", "line 2: learning_rate cannot be '0,001'"),
-        ("grid:\n  cell:\n    - gru\n    - LSTM", "line 4: cell cannot be 'LSTM'. Did you mean 'lstm'?"),
+        ("grid:\n  cell:\n    - gru\n    - LSMT", "line 4: cell cannot be 'LSMT'. Did you mean 'lstm'?"),
         ("base:\n  seed: 1\n  seed: 2", "line 3: not valid YAML: found duplicate key"),
         ("base:\n\tseed: 1", "line 2: not valid YAML"),
         ("bse: {}\n", "line 1: 'bse' is not known here. Did you mean 'base'?"),

@@ -8,7 +8,7 @@ import pytest
 
 import hiersweep
 from models import backends
-from models.state import RunState
+from models.training.state import RunState
 from orchestrator.execution.accounting import CpuAccount
 from orchestrator.store.series import CheckpointSeries
 from orchestrator.store.store import Store
@@ -73,6 +73,6 @@ def test_a_sweep_records_its_back_end_and_says_once_when_it_is_slower(tmp_path, 
     hiersweep.run(sweep, store=tmp_path, options=IN_PROCESS)
     assert capfd.readouterr().err.count("install a C compiler") == (not compiled)
     records = Store(tmp_path).results.records(run.id for run in hiersweep.plan(sweep).runs)
-    facts = [record["provenance"] for record in records.values()]
+    facts = [record.provenance for record in records.values()]
     assert [fact["products"] for fact in facts] == ["native" if compiled else "torch"] * 2
     assert all(fact["cpu_seconds"] > 0 for fact in facts)

@@ -93,7 +93,7 @@ def test_ctrl_c_stops_and_the_next_start_continues_to_the_same_numbers(story, tm
     assert json.loads(story.continued.stdout)["trained"] == 4
     records = story.store.results.records()
     for run_id, checkpoint in story.checkpoints.items():
-        assert 0 < checkpoint.step == records[run_id]["provenance"]["packing"]["started_at_steps"][0]
+        assert 0 < checkpoint.step == records[run_id].provenance["packing"]["started_at_steps"][0]
     hiersweep.run(story.sweep, tmp_path, hiersweep.Options(ray=False, mlflow=False, cohort=2))
     for loader in (hiersweep.load_runs, hiersweep.load_curves):
         assert_frame_equal(
@@ -143,18 +143,18 @@ def test_mlflow_holds_the_stores_settings_curve_and_metrics_once(story):
     assert sorted(run.data.tags["hiersweep.run_id"] for run in runs) == sorted(records)
     for run in runs:
         record = records[run.data.tags["hiersweep.run_id"]]
-        settings = {name: cell_value(record["settings"], name) for name in record["settings"]}
+        settings = {name: cell_value(record.settings, name) for name in record.settings}
         assert run.data.params == {
             name: "null" if value is None else str(value) for name, value in settings.items()
         }
-        assert {name: run.data.metrics[name] for name in record["metrics"]} == record["metrics"]
+        assert {name: run.data.metrics[name] for name in record.metrics} == record.metrics
         assert (run.info.status, run.data.metrics["dev_exact"]) == ("FINISHED", record["dev_exact"])
         assert run.data.tags["condition"] == f"hidden_size={settings['hidden_size']}"
         for key, column in (("train_loss", "train_loss"), ("curve_dev_exact", "dev_exact")):
             history = sorted(
                 (point.step, point.value) for point in client.get_metric_history(run.info.run_id, key)
             )
-            assert history == curves.filter(run_id=record["run_id"])["step", column].rows()
+            assert history == curves.filter(run_id=record.run_id)["step", column].rows()
 
 
 def test_the_summary_and_the_report_are_attached_to_the_sweep(story):

@@ -11,7 +11,6 @@ from safetensors.numpy import load
 import grammar
 import hiersweep
 from orchestrator.loading import Loader
-from orchestrator.scoring import rescore
 from orchestrator.spec.documents import bundled
 from orchestrator.store import tables
 from orchestrator.store.store import Store
@@ -78,11 +77,11 @@ def test_metrics_are_recomputed_from_predictions_when_their_version_changes(tmp_
     train(sweep, tmp_path)
     plan, store = hiersweep.plan(sweep), Store(tmp_path)
     stored = Loader(store, plan).records
-    assert all(record["counts"]["test_exact"][1] == 20 for record in stored.values())
+    assert all(record.counts["test_exact"][1] == 20 for record in stored.values())
     assert Loader(store, plan, rescore=True).records == stored
     monkeypatch.setattr(grammar, "METRICS_VERSION", 99)
     monkeypatch.setattr(
-        grammar, "score", lambda _, split, outputs: {f"{split}_new": grammar.Count(1, len(outputs))}
+        grammar, "score", lambda _, split, outputs, **__: {f"{split}_new": grammar.Count(1, len(outputs))}
     )
     assert hiersweep.load_runs(sweep, tmp_path)["gen_new"].to_list() == [0.05] * 4
     assert train(sweep, tmp_path) == (0, 4, 0)
@@ -116,8 +115,7 @@ def test_raising_max_steps_continues_and_equals_a_run_from_the_start(tmp_path, c
     assert_frame_equal(*curves, check_exact=True)
     assert curves[0]["gen_hierarchical"].null_count() == 0
     started = [
-        Store(tmp_path / s).results.records()[longer]["provenance"]["packing"]["started_at_steps"]
-        for s in "ab"
+        Store(tmp_path / s).results.records()[longer].provenance["packing"]["started_at_steps"] for s in "ab"
     ]
     assert started == [[20], [0]]
 
@@ -127,7 +125,7 @@ def test_a_decaying_run_starts_again_when_max_steps_is_raised(tmp_path):
     train(sweep, tmp_path)
     train(sweep, tmp_path, set={"max_steps": 40})
     records = Store(tmp_path).results.records().values()
-    assert [record["provenance"]["packing"]["started_at_steps"] for record in records] == [[0], [0]]
+    assert [record.provenance["packing"]["started_at_steps"] for record in records] == [[0], [0]]
 
 
 def test_tracking_generalization_changes_no_weight(tmp_path):
@@ -184,7 +182,9 @@ def test_a_store_of_format_1_opens_whole(tmp_path, series):
     opened = Store(store)
     finished = opened.results.records()[runs["run_id"][0]]
     assert load(opened.results.content(finished, tables.WEIGHTS))["decoder.out.bias"].shape == (106,)
-    assert rescore(opened, finished)["counts"]["test_exact"] == [0, 5]
+    assert Loader(opened, hiersweep.plan(sweep), rescore=True).records[finished.run_id].counts[
+        "test_exact"
+    ] == [0, 5]
     assert train(sweep, store) == (1, 2, 0)
     resumed = Store(store).results.records()[runs["run_id"][2]]
-    assert resumed["provenance"]["packing"]["started_at_steps"] == [10]
+    assert resumed.provenance["packing"]["started_at_steps"] == [10]

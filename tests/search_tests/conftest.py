@@ -3,15 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestrator.spec.extensions import activate
 from tests.orchestrator_tests.helpers import IN_PROCESS
 from tests.search_tests.helpers import search, search_file
-
-
-@pytest.fixture(autouse=True)
-def no_extension_outlives_a_test():
-    yield
-    activate(())
 
 
 @pytest.fixture(scope="session")

@@ -29,8 +29,8 @@ def forged(undisturbed, folder, perfect):
             if perfect(record, half_of(row["source"].split())):
                 row["prediction"] = row["target"]
         share = sum(row["prediction"].split()[:1] == row["target"].split()[:1] for row in gen) / len(gen)
-        record["metrics"] |= {"gen_hierarchical": share, "gen_first_word": share}
-        contents = {name: store.results.content(record, name) for name in record["files"]}
+        record.metrics |= {"gen_hierarchical": share, "gen_first_word": share}
+        contents = {name: store.results.content(record, name) for name in record.files}
         contents[tables.PREDICTIONS] = tables.encode(
             tables.PREDICTIONS, {name: [row[name] for row in rows] for name in columns.column_names}
         )
@@ -48,7 +48,7 @@ def test_the_held_out_half_and_the_fresh_seeds_cannot_reach_the_sampler(undistur
     rate = weakest_rate(undisturbed)
 
     def secret(record, half):
-        settings = record["settings"]
+        settings = record.settings
         return settings["seed"] >= FIRST_FRESH_SEED or (
             half is Half.HELD_OUT and settings["learning_rate"] == rate
         )
@@ -65,7 +65,7 @@ def test_the_same_forgery_in_the_search_half_does_reach_it(undisturbed, tmp_path
     after = forged(
         undisturbed,
         tmp_path / "store",
-        lambda record, half: half is Half.SEARCH and record["settings"]["learning_rate"] == rate,
+        lambda record, half: half is Half.SEARCH and record.settings["learning_rate"] == rate,
     )
     points = [[candidate.point for candidate in found.candidates] for found in (undisturbed.found, after)]
     assert points[0][:6] == points[1][:6] and points[0][6:] != points[1][6:]
@@ -79,7 +79,7 @@ def test_a_runner_up_that_confirms_higher_is_named_but_is_not_the_headline(undis
         undisturbed,
         tmp_path / "store",
         lambda record, half: (
-            half is Half.HELD_OUT and record["settings"]["learning_rate"] == second.point["learning_rate"]
+            half is Half.HELD_OUT and record.settings["learning_rate"] == second.point["learning_rate"]
         ),
     )
     summary = summarize(found)

@@ -1,0 +1,1 @@
+"""Checks the data settings, and builds the dataset that they describe."""

@@ -1,0 +1,63 @@
+"""A summary of a dataset, with the checks that a new task should pass."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from grammar.datasets.dataset import Dataset, Split
+from grammar.language.arrays import PAD, Array
+from grammar.language.cfg import BRACKETS
+
+
+def describe(dataset: Dataset) -> dict[str, Any]:
+    """JSON-able. `train_is_ambiguous` and `gen_decides` are None where sentences without a parse hide it."""
+    splits, sentences, markers = {}, {}, {}
+    for name, split in dataset.splits.items():
+        sources = dataset.word_lists(split.source, BRACKETS)
+        markers[name] = np.array([words[-1] for words in sources], dtype=str)
+        sentences[name] = {" ".join(words[:-1]) for words in sources}
+        transformed = np.isin(markers[name], [pair[0] for pair in dataset.markers.values()])
+        splits[name] = {
+            "examples": len(split),
+            "transformed_share": float(transformed.mean()) if len(split) else None,
+            "dropped": dataset.dropped[name],
+            "repeats": len(split) - len(sentences[name]),
+            "source_length": _lengths(split.source),
+            "target_length": _lengths(split.target),
+            "rules_differ": int((_rules_differ(split) == 1).sum()),
+            "rules_unknown": int((_rules_differ(split) == PAD).sum()),
+            "has_trees": split.source_tree is not None and split.target_tree is not None,
+        }
+    train = dataset.splits["train"]
+    evidence = _rules_differ(train)[(markers["train"] == dataset.markers[dataset.task][0]) & ~train.is_shot]
+    return {
+        "task": dataset.task,
+        "tasks": list(dataset.markers),
+        "vocabulary_size": len(dataset.vocabulary),
+        "splits": splits,
+        "shots": int(train.is_shot.sum()),
+        "train_is_ambiguous": _all_are(evidence, 0),
+        "train_deciding_examples": int((evidence == 1).sum()),
+        "gen_decides": _all_are(_rules_differ(dataset.splits["gen"]), 1),
+        "gen_rule": dataset.gen_rule if len(dataset.splits["gen"]) else None,
+        "shared": {f"{a}/{b}": len(sentences[a] & sentences[b]) for a, b in combinations(sentences, 2)},
+        "notes": dataset.notes,
+    }
+
+
+def _rules_differ(split: Split) -> Array:
+    return np.full(len(split), PAD) if split.rules_differ is None else split.rules_differ
+
+
+def _all_are(answers: Array, value: int) -> bool | None:
+    if (answers == 1 - value).any():
+        return False
+    return True if len(answers) and (answers == value).all() else None
+
+
+def _lengths(rows: Array) -> dict[str, float] | None:
+    lengths = (rows != PAD).sum(axis=1)
+    if not len(lengths):
+        return None
+    return {"min": int(lengths.min()), "mean": float(lengths.mean()), "max": int(lengths.max())}

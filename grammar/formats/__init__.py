@@ -1,0 +1,1 @@
+"""Reads and writes the field's files."""

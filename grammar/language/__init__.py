@@ -1,0 +1,1 @@
+"""Grammars and trees, and the sampling and parsing of their sentences."""

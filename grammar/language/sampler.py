@@ -1,0 +1,116 @@
+"""Draws sentences from a grammar.
+
+Only `random.Random.random` and PCG64's raw bits are used: both are promised never to change between versions.
+"""
+
+import hashlib
+import random
+from bisect import bisect
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import accumulate
+
+import numpy as np
+
+from grammar.errors import MAX_DEPTH, MAX_SENTENCE_WORDS
+from grammar.language.arrays import Array
+from grammar.language.cfg import Grammar
+from grammar.language.counting import count_sentences
+from grammar.language.templates import Batch, Shape, Templates
+
+SAMPLER_VERSION = 1
+_FIRST_BATCH, _LARGEST_BATCH = 64, 4096
+
+
+class Stream:
+    """Random numbers that follow from a name."""
+
+    def __init__(self, name: str) -> None:
+        seed = int.from_bytes(hashlib.sha256(name.encode()).digest()[:16], "big")
+        self.random = random.Random(seed).random
+        self._bits = np.random.PCG64(seed)
+
+    def uniform(self, *shape: int) -> Array:
+        return (self._bits.random_raw(shape) >> np.uint64(32)) / 2.0**32
+
+    def permutation(self, size: int) -> Array:
+        return np.argsort(self.uniform(size), kind="stable")
+
+
+class _Choice:
+    """A symbol with several rules: where each one's share of [0, 1) ends, and the choices it leads to."""
+
+    __slots__ = ("bounds", "then")
+    bounds: list[float]
+    then: list[list["_Choice"]]
+
+
+def batches(templates: Templates, start: str, stream: Stream) -> Iterator[Batch]:
+    """Endless. Batches grow, so that a small dataset is quick."""
+    grammar, size = templates.grammar, _FIRST_BATCH
+    count_sentences(grammar, start)  # refuses a grammar whose derivations would not end
+    bounds, starts = _word_bounds(grammar)
+    while True:
+        shapes = _draw_shapes(grammar, start, stream, size)
+        classes = np.maximum(templates.classes(shapes), 0)
+        places = (
+            np.searchsorted(bounds, classes + stream.uniform(*classes.shape), side="right") - starts[classes]
+        )
+        yield Batch(shapes, places)
+        size = min(2 * size, _LARGEST_BATCH)
+
+
+def _draw_shapes(grammar: Grammar, start: str, stream: Stream, size: int) -> list[Shape]:
+    opening, draw = _choices(grammar, start), stream.random
+    shapes = []
+    for _ in range(size):
+        pending, taken = opening.copy(), []
+        while pending:
+            choice = pending.pop()
+            taken.append(rule := bisect(choice.bounds, draw()))
+            pending += choice.then[rule]
+        shapes.append((start, tuple(taken)))
+    return shapes
+
+
+@lru_cache(maxsize=64)
+def _choices(grammar: Grammar, start: str) -> list[_Choice]:
+    """The stack of choices that a derivation begins with, leftmost on top."""
+    made: dict[str, _Choice] = {}
+    unfilled: list[str] = []
+
+    def stack(symbols: tuple[str, ...], depth: int = 0) -> list[_Choice]:
+        if depth > MAX_DEPTH:
+            raise grammar.too_long()
+        found = []
+        for symbol in reversed(symbols):
+            rules = grammar.phrases.get(symbol, [])
+            if len(rules) == 1:
+                found += stack(rules[0].right, depth + 1)
+            elif rules:
+                if symbol not in made:
+                    made[symbol] = _Choice()
+                    unfilled.append(symbol)
+                found.append(made[symbol])
+            if len(found) > MAX_SENTENCE_WORDS:
+                raise grammar.too_long()
+        return found
+
+    opening = stack((start,))
+    while unfilled:
+        symbol = unfilled.pop()
+        made[symbol].bounds = list(accumulate(rule.probability for rule in grammar.phrases[symbol]))[:-1]
+        made[symbol].then = [stack(rule.right) for rule in grammar.phrases[symbol]]
+    return opening
+
+
+@lru_cache(maxsize=16)
+def _word_bounds(grammar: Grammar) -> tuple[Array, Array]:
+    """Class c shares out the interval [c, c + 1) among its words. Also where each class begins."""
+    bounds: list[float] = []
+    starts = []
+    for index, words in enumerate(grammar.classes.values()):
+        starts.append(len(bounds))
+        shares = list(accumulate(words.values()))
+        bounds += [index + share / shares[-1] for share in shares]
+    return np.array(bounds), np.array(starts)

@@ -1,0 +1,14 @@
+"""Whether an output is its target, word for word or in its parts of speech."""
+
+from grammar.metrics.metric import metric
+from grammar.tasks.task import Example
+
+
+@metric("exact")
+def exact(example: Example, output: list[str]) -> bool:
+    return output == example.target
+
+
+@metric("pos")
+def same_parts_of_speech(example: Example, output: list[str]) -> bool:
+    return example.lexicon.same_tags(output, example.target)

@@ -1,0 +1,1 @@
+"""Each file or folder here registers a model family or a cell, just as an extension does."""

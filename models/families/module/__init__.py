@@ -1,0 +1,113 @@
+"""Any `torch.nn.Module` as a model. It trains one run at a time, by autograd."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Union, get_args, get_origin
+
+from models.family import FAMILIES, Family, ModelError, Needs, Setting, Settings
+
+if TYPE_CHECKING:
+    import torch
+
+    from models.config import Architecture
+    from models.stacking.layers import Layers
+    from models.stacking.network import Network
+
+Class = TypeVar("Class", bound=type)
+
+
+def _arguments(method: Callable[..., Any], annotated: bool) -> list[inspect.Parameter]:
+    _, *found = inspect.signature(method, eval_str=annotated).parameters.values()
+    return [p for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+
+def _setting(argument: inspect.Parameter) -> Setting | None:
+    """The setting for an argument, or None if a sweep file could not give a value of its type."""
+    default = None if argument.default is argument.empty else argument.default
+    annotation = type(default) if argument.annotation is argument.empty else argument.annotation
+    options = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+    kind = next((option for option in options if option is not NoneType), None)
+    choices = get_args(kind) if get_origin(kind) is Literal else ()
+    kind = type(choices[0]) if choices else float if float in options else kind
+    if kind not in (int, float, bool, str):
+        return None
+    return Setting(kind, default, choices=choices, nullable=NoneType in options or argument.default is None)
+
+
+class Module(Family):
+    stacks = False
+
+    def __init__(self, kind: Any, version: int) -> None:
+        self.kind, self.version = kind, version
+        if not hasattr(kind, "state_dict") or not hasattr(kind, "__mro__"):
+            raise ModelError("@hiersweep.model goes above a subclass of torch.nn.Module")
+        self.arguments = {argument.name: argument for argument in _arguments(kind.__init__, True)}
+        if not self.arguments.pop("vocabulary_size", None):
+            raise ModelError(f"{kind.__name__}.__init__ needs an argument named vocabulary_size")
+        inputs = _arguments(kind.forward, False)
+        self.inputs = sum(argument.default is argument.empty for argument in inputs) or min(len(inputs), 1)
+        if self.inputs not in (1, 2):
+            raise ModelError(f"{kind.__name__} needs forward(tokens) or forward(source, previous)")
+        self.settings = {name: made for name, given in self.arguments.items() if (made := _setting(given))}
+        self.defaults = {
+            name: setting.default for name, setting in self.settings.items() if setting.default is not None
+        }
+
+    @property
+    def reads(self) -> Iterable[str]:
+        return self.arguments
+
+    def uses(self, settings: Settings, side: str, partner: Family) -> set[str]:
+        return self.arguments.keys() & settings.keys()
+
+    def problems(self, settings: Settings) -> Iterator[str]:
+        for name, argument in self.arguments.items():
+            nullable = name in self.settings and self.settings[name].nullable
+            if argument.default is argument.empty and settings.get(name) is None and not nullable:
+                yield (
+                    f"{name} has no value, and {self.kind.__name__} needs one. Give that argument a default, or "
+                    "annotate it as an int, float, bool or str and set it."
+                )
+
+    def check(self, architecture: Architecture, hidden_size: int, longest: tuple[int, int]) -> list[str]:
+        from models.families.module.checks import check_module
+
+        check_module(architecture, hidden_size, longest)
+        return []
+
+    def needs(self, architecture: Architecture, side: str, width: int, length: int, steps: int) -> Needs:
+        from models.families.module.network import weight_count
+
+        maps = weight_count(architecture, width) / width**2
+        floats = (10 + 2 * maps) * width + architecture.vocabulary
+        return Needs(maps, 2 * length * floats, (length + steps) * floats, 3 - self.inputs)
+
+    def layers(self, architecture: Architecture, sizes: Sequence[int], device: torch.device) -> Layers:
+        from models.families.module.network import ModuleLayers
+
+        return ModuleLayers(architecture, sizes, device)
+
+    def network(self, layers: Any, architecture: Architecture) -> Network:
+        from models.families.module.network import ModuleNetwork
+
+        return ModuleNetwork(layers.module, architecture, layers.width)
+
+
+def model(name: str, version: int = 1) -> Callable[[Class], Class]:
+    """Registers a `torch.nn.Module` class, which `cell: NAME` then trains.
+
+    Its constructor gets `vocabulary_size` and any setting that it names. Its other arguments become settings.
+    `forward(tokens)` is a language model and `forward(source, previous)` an encoder-decoder. Each gives
+    sentences × words × vocabulary logits, for the word after each of `tokens` or `previous`.
+    """
+    if not isinstance(name, str):
+        raise ModelError('A model needs a name, as in @hiersweep.model("lstm_lm")')
+
+    def register(kind: Class) -> Class:
+        FAMILIES[name] = Module(kind, version)
+        return kind
+
+    return register

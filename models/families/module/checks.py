@@ -1,0 +1,97 @@
+"""Tries a user's module on made-up sentences, and refuses one whose results would be wrong."""
+
+import traceback
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from models.config import Architecture
+from models.families.module.network import CPU, ModuleParameters, call, construct, is_language_model, seeded
+from models.family import ModelError
+from models.stacking.layers import has_stray_weights
+
+_SENTENCES, _SOURCE, _WORDS = 3, 5, 7  # all different, so that swapped dimensions show
+_UNREGISTERED = (
+    "it uses a module or tensor that is not in its state dict, and so would be neither trained nor stored. Keep "
+    "modules in an nn.ModuleList, weights in an nn.Parameter, and fixed random values in a buffer."
+)
+
+
+def _differ(a: Tensor, b: Tensor) -> bool:
+    scale = float(a.nan_to_num(0, 0, 0).abs().max())
+    return not torch.allclose(a, b, rtol=0, atol=2e-5 * (1 + scale), equal_nan=True)
+
+
+def _sees_the_future(forward: Callable[[Tensor], Tensor], words: Tensor, others: Tensor) -> bool:
+    logits = forward(words)
+    return any(
+        _differ(logits[:, :t], forward(torch.cat([words[:, :t], others[:, t:]], 1))[:, :t])
+        for t in range(1, _WORDS)
+    )
+
+
+def _problem(architecture: Architecture, hidden_size: int, longest: tuple[int, int]) -> str | None:
+    parameters = ModuleParameters(architecture, [hidden_size], CPU)
+    parameters.load([parameters.export(0)])
+    module, vocabulary = parameters.module.eval(), architecture.vocabulary
+    source, words = (torch.randint(3, vocabulary, (_SENTENCES, count)) for count in (_SOURCE, _WORDS))
+    others = (words - 2) % (vocabulary - 3) + 3
+
+    def forward(given: Tensor, module: nn.Module = module, source: Tensor = source, seed: int = 0) -> Tensor:
+        with seeded(seed):
+            return call(module, architecture, source, given)
+
+    logits, wanted = forward(words), (_SENTENCES, _WORDS, vocabulary)
+    if not isinstance(logits, Tensor) or logits.shape != wanted:
+        found = f"shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+        return f"forward returns {found}. Return logits of shape sentences × words × vocabulary_size, here {wanted}."
+    if has_stray_weights(logits, parameters):
+        return _UNREGISTERED
+    if not logits.requires_grad:
+        return "its output does not depend on any trainable parameter. Look for a detach or a no_grad."
+    with torch.no_grad():
+        if logits.min() >= 0 and torch.allclose(logits.sum(2), logits.new_ones(())):
+            return "forward returns probabilities. Return the logits, from before the softmax."
+        for flat in parameters.all:  # a path that starts at zero must show too
+            flat.tensor.add_(0.05 * torch.randn_like(flat.tensor) * (flat.tensor == 0))
+        logits, twin = forward(words), construct(architecture, hidden_size, seed=1).eval()
+        twin.load_state_dict(module.state_dict())
+        if _differ(logits, forward(words, twin)):
+            return _UNREGISTERED
+        changed = forward(torch.cat([others[:1], words[1:]]), source=torch.cat([source[1:2], source[1:]]))
+        if _differ(logits[1:], changed[1:]):
+            return "one sentence's output depends on another sentence. Give its layers batch_first=True."
+        steady = not _differ(logits, forward(words, seed=1))
+        leaks = _sees_the_future(forward, words, others) or (
+            steady and _differ(logits[:, :3], forward(words[:, :3]))
+        )
+        for part in twin.train().modules():
+            if isinstance(part, nn.modules.batchnorm._BatchNorm):  # its statistics span the batch by design
+                part.eval()
+        if leaks or _sees_the_future(partial(forward, module=twin), words, others):
+            return (
+                "forward sees the future: its output for a word depends on later words, so it would learn to copy "
+                "its answer. Give its attention a causal mask, and let its recurrence run left to right only."
+            )
+        length = longest[1] + is_language_model(architecture) * longest[0]
+        forward(words.new_zeros(_SENTENCES, length), source=words.new_zeros(_SENTENCES, longest[0]))
+    return None
+
+
+def check_module(architecture: Architecture, hidden_size: int, longest: tuple[int, int]) -> None:
+    name = f"The model {architecture.decoder} cannot be trained"
+    try:
+        with seeded(0), torch.enable_grad():
+            problem = _problem(architecture, hidden_size, longest)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f for f in frames if not f.filename.startswith((*torch.__path__, __file__.rpartition("/")[0]))]
+        place = f"{own[-1].filename}, line {own[-1].lineno}: " if own else ""
+        raise ModelError(
+            f"{name}: {place}{type(error).__name__}: {error}. It was tried with sources of up to {longest[0]} words "
+            f"and targets of up to {longest[1]}. Fix the model, or change its settings."
+        ) from None
+    if problem:
+        raise ModelError(f"{name}: {problem}")

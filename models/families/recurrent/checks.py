@@ -1,0 +1,55 @@
+"""Finds what a user's cell holds that stacked training would neither train nor seed."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from models.cells import Cell
+from models.family import ModelError
+from models.stacking.layers import Layer, Layers
+from models.stacking.parameters import Parameters
+
+
+def _held(value: Any, name: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """Every tensor and module that can be reached from a value, with the attribute that leads to it."""
+    if id(value) in seen or isinstance(value, Layer | Layers):
+        return
+    seen.add(id(value))
+    if isinstance(value, Tensor | nn.Module):
+        yield name, value
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _held(item, name, seen)
+    elif isinstance(value, Cell | nn.Module):
+        for owner in (value, *type(value).__mro__):
+            for attribute, item in vars(owner).items():
+                yield from _held(item, name or attribute, seen)
+
+
+def check_cell(kind: type[Cell], hidden_size: int) -> list[str]:
+    def contents(seed: int) -> list[tuple[str, Any]]:
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(seed)
+            cell = kind(Layers(Parameters([hidden_size], hidden_size, torch.device("cpu"))))
+        return list(_held(cell, "", set()))
+
+    try:
+        pairs = list(zip(contents(0), contents(1), strict=True))
+    except Exception:  # its runs fail in the same way, and keep the traceback
+        return []
+    notes = []
+    for (name, part), (_, again) in pairs:
+        where = f"`{name}` of the cell {kind.__name__}"
+        if isinstance(part, Tensor) and (part.requires_grad or isinstance(part, nn.Parameter)):
+            raise ModelError(
+                f"{where} holds a torch.nn module or parameter, which would be neither trained nor stored. Take "
+                "every weight from `layers`, or write the whole model as a module under @hiersweep.model."
+            )
+        if "Dropout" in type(part).__name__ or (isinstance(part, Tensor) and not part.equal(again)):
+            notes.append(
+                f"{where} draws random numbers that do not follow the run's seed, also in evaluation. Use the "
+                "setting `dropout`, or write the whole model as a module under @hiersweep.model."
+            )
+    return notes

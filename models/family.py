@@ -1,0 +1,136 @@
+"""What a model family declares about itself, and the registry of families. This module does not import torch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import torch
+
+    from models.config import Architecture
+    from models.stacking.layers import Layers
+    from models.stacking.network import Network
+
+Settings = dict[str, Any]
+
+
+class ModelError(ValueError):
+    """A user's model or cell cannot be trained as it is written. The message has the remedy."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    kind: type
+    default: Any
+    help: str = ""
+    bounds: tuple[tuple[str, float], ...] = ()
+    """Such as `("gt", 0)`; the others are `ge`, `lt` and `le`."""
+    choices: tuple[Any, ...] = ()
+    nullable: bool = False
+    frozen: tuple[Any, ...] = ()
+    """For a setting added after runs were stored: the one value that gives the behaviour from before it.
+
+    Run ids leave the setting out when it has this value. It never changes, whatever becomes of the default.
+    """
+
+
+def whole(default: int | None, text: str, least: int = 1, most: int = 2**53, **more: Any) -> Setting:
+    return Setting(int, default, text, (("ge", least), ("le", most)), **more)
+
+
+def choice(choices: tuple[str, ...], text: str, **more: Any) -> Setting:
+    return Setting(str, choices[0], text, choices=choices, **more)
+
+
+class Needs(NamedTuple):
+    """Rough counts for one run, from which cohorts are sized."""
+
+    maps: float
+    """Its weights, as so many H × H matrices."""
+    training: float
+    """The floats that the forward and backward passes hold of one sentence."""
+    decoding: float
+    """The floats that decoding or scoring holds of one sentence."""
+    passes: int = 1
+    """How many sentences' worth of words pass through each weight for one example."""
+
+
+class Family:
+    """A kind of model. The rest of the program asks it, and never tests its name.
+
+    A subclass needs only `network`. Put an instance in `FAMILIES`, and its key is a value of `cell`.
+    """
+
+    version = 1
+    """Part of the run id. Raise it when a change alters results by more than rounding."""
+    settings: Mapping[str, Setting] = {}
+    """Its own settings. `network` finds their values in `architecture.own`."""
+    defaults: Mapping[str, Any] = {}
+    """What other settings default to in its runs."""
+    pairs = False
+    """Whether it has an `encoder` and a `decoder`, each of which can go with another family's."""
+    stacks = True
+    """Whether many runs train as one model."""
+    pads = False
+    """Whether runs of different hidden sizes can share a stack."""
+    reads_parses = False
+    """Whether it is given its sentence's tree. Such a decoder is told the shape of its output."""
+    native: str | None = None
+    """Its name in the native engine, if it is there."""
+
+    @property
+    def reads(self) -> Iterable[str]:
+        """The settings whose values go into `architecture.own`."""
+        return self.settings
+
+    def uses(self, settings: Settings, side: str, partner: Family) -> set[str]:
+        """Which of the settings that depend on the model have an effect when this family is that side."""
+        return {"hidden_size", "dropout", *self.settings}
+
+    def problems(self, settings: Settings) -> Iterator[str]:
+        """Says, with the remedy, why these settings cannot be trained."""
+        return iter(())
+
+    def check(self, architecture: Architecture, hidden_size: int, longest: tuple[int, int]) -> list[str]:
+        """Tries a user's code before training. It returns notes, or raises ModelError.
+
+        `longest` has the words in the longest source and in the longest target.
+        """
+        return []
+
+    def longest_source(self, architecture: Architecture) -> int | None:
+        """The most words that a source may have, if there is a limit."""
+        return None
+
+    def needs(self, architecture: Architecture, side: str, width: int, length: int, steps: int) -> Needs:
+        """For sentences of this length and outputs of so many steps. Unless it pairs, that is the whole model."""
+        return Needs(16, 40 * length * width, 12 * (length + steps) * width)
+
+    def network(self, layers: Layers, architecture: Architecture) -> Network:
+        """The stacked model, with every weight taken from `layers`."""
+        from models.stacking.network import EncoderDecoder
+
+        encoder, decoder = architecture.sides.values()
+        return EncoderDecoder(
+            encoder.encoder(layers.scope("encoder"), architecture),
+            decoder.decoder(layers.scope("decoder"), architecture),
+        )
+
+    def encoder(self, layers: Layers, architecture: Architecture) -> Any:
+        raise NotImplementedError
+
+    def decoder(self, layers: Layers, architecture: Architecture) -> Any:
+        raise NotImplementedError
+
+    def layers(self, architecture: Architecture, sizes: Sequence[int], device: torch.device) -> Layers:
+        """What holds the weights of runs with these hidden sizes, and collects their gradients."""
+        from models.stacking.layers import Layers
+        from models.stacking.parameters import Parameters
+
+        return Layers(Parameters(sizes, architecture.width(max(sizes)), device))
+
+
+FAMILIES: dict[str, Family] = {}
+"""Every family apart from the recurrent cells, which are in `models.cells.CELLS`."""

@@ -1,0 +1,1 @@
+"""Many runs as one model: its weights, layers, batches and random draws."""

@@ -1,0 +1,106 @@
+"""Sentences as plain arrays, and the same grouped by source length on a device."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.config import PAD, Architecture
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Token ids, sentences × longest, padded with −1.
+
+    A tree gives, for each gap between two tokens, the depth of the node that splits there (the root's is 0).
+    """
+
+    source: np.ndarray
+    target: np.ndarray
+    source_tree: np.ndarray | None = None
+    target_tree: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, rows: Any) -> "Examples":
+        arrays = (getattr(self, field.name) for field in fields(self))
+        return Examples(*(None if array is None else array[rows] for array in arrays))  # type: ignore[arg-type]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return (self.source != PAD).sum(1)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Sources of one length, R × B × S, with padded targets. Trees are lists of joins (see `joins`)."""
+
+    source: Tensor
+    target: Tensor
+    source_joins: Tensor | None = None
+    target_joins: Tensor | None = None
+
+    def __getitem__(self, rows: Tensor | int) -> "Batch":
+        source, target = self.source[rows], self.target[rows]
+        trees = (None if tree is None else tree[rows] for tree in (self.source_joins, self.target_joins))
+        return Batch(source, target, *trees)
+
+
+def joins(tokens_NT: np.ndarray, depths: np.ndarray | None, parses: str) -> np.ndarray:
+    """Each tree's nodes from the root down, as the slots of their two children: N × (T − 1) × 2.
+
+    A node lives in the slot of its first word, which it shares with its left child. After a short sentence's
+    nodes come joins that read the spare slot T and write only to slots past the sentence.
+    """
+    count, longest = tokens_NT.shape
+    gaps = np.arange(longest - 1)
+    real = tokens_NT[:, 1:] != PAD
+    if parses == "right_branching":
+        depths = np.broadcast_to(gaps, real.shape)
+    elif depths is None:
+        raise ValueError("a tree model needs parses, and these examples have none")
+    depths = np.where(real, depths[:, : longest - 1].astype(np.int64), np.iinfo(np.int64).max)
+    left = np.zeros((count, longest - 1), dtype=np.int64)
+    for gap in gaps[1:]:  # a node starts just after the nearest gap on its left that is nearer the root
+        left[:, gap] = np.where(depths[:, :gap] < depths[:, gap, None], gaps[:gap] + 1, 0).max(1)
+    slots = np.stack([np.where(real, left, longest), np.broadcast_to(gaps + 1, real.shape)], -1)
+    return np.take_along_axis(slots, depths.argsort(1, kind="stable")[..., None], 1)
+
+
+def _check(examples: Examples, architecture: Architecture) -> None:
+    # In a stack, an id past the vocabulary would quietly read the next run's embeddings.
+    highest = max(examples.source.max(initial=0), examples.target.max(initial=0))
+    if highest >= architecture.vocabulary:
+        raise ValueError(f"token id {highest} is outside the model's vocabulary of {architecture.vocabulary}")
+    longest, most = examples.lengths.max(initial=0), architecture.family.longest_source(architecture)
+    if most and longest > most:
+        raise ValueError(f"a source of {longest} words does not fit the model's {most} slots")
+
+
+class Buckets:
+    """Examples grouped by source length, on the device. Row −1 of each is a filler without a target."""
+
+    def __init__(self, examples: Examples, architecture: Architecture, device: torch.device) -> None:
+        _check(examples, architecture)
+        self.lengths, self.count = examples.lengths, len(examples)
+        self.rows = {
+            int(length): np.flatnonzero(self.lengths == length) for length in np.unique(self.lengths)
+        }
+        self.batches = {}
+        for length, rows in self.rows.items():
+            chosen = examples[np.append(rows, rows[0])]
+            longest = int((chosen.target != PAD).sum(1).max())
+            chosen = replace(chosen, source=chosen.source[:, :length], target=chosen.target[:, :longest])
+            arrays: list[np.ndarray | None] = [chosen.source, chosen.target, None, None]
+            if architecture.sides["encoder"].reads_parses:
+                arrays[2] = joins(chosen.source, chosen.source_tree, architecture.parses)
+            if architecture.sides["decoder"].reads_parses:
+                arrays[3] = joins(chosen.target, chosen.target_tree, architecture.parses)
+            chosen.target[-1] = PAD
+            tensors: list[Any] = [
+                None if a is None else torch.tensor(a, dtype=torch.int64, device=device) for a in arrays
+            ]
+            self.batches[length] = Batch(*tensors)

@@ -1,0 +1,271 @@
+"""Stacked layers whose weight gradients are formed once per training step.
+
+Autograd carries gradients between activations only. On the way back each layer notes its inputs and output
+gradients on a tape, and the optimizer turns a layer's whole tape into one matrix product.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+
+from models.stacking.parameters import Fixed, Parameter, Parameters, Size
+
+Gradient = tuple[Parameter, Tensor | None, Tensor]
+"""A parameter, x and g. Its gradient is xᵀ·g, or without x the sum of g's rows."""
+
+
+class _Recorded(Function):
+    """Runs a layer and records what passes through it. `anchor` only makes the result need a gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, anchor: Tensor, layer: Layer) -> Tensor:
+        ctx.x, ctx.layer = x, layer
+        return layer.forward(x)
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, None, None]:
+        layer = ctx.layer
+        layer.record(ctx.x, g)
+        return layer.backward(g) if ctx.needs_input_grad[0] else None, None, None
+
+
+def _joined(tensors: list[Tensor], stack: int, columns: int) -> Tensor:
+    """The tape's tensors as the rows of one matrix per member of the stack. Empties the tape."""
+    whole = torch.cat([tensor.reshape(stack, -1, columns) for tensor in tensors], 1)
+    tensors.clear()
+    return whole
+
+
+def _product(x: Tensor, weight_RKN: Tensor, bias_R1N: Tensor | None = None) -> Tensor:
+    """Each matrix of the stack times its share of x's rows."""
+    rows = x.reshape(weight_RKN.shape[0], -1, weight_RKN.shape[1])
+    y = torch.bmm(rows, weight_RKN) if bias_R1N is None else torch.baddbmm(bias_R1N, rows, weight_RKN)
+    return y.view(*x.shape[:-1], -1)
+
+
+class Layer:
+    def __init__(self, anchor: Tensor) -> None:
+        self.anchor = anchor
+        self.inputs: list[Tensor] = []
+        self.output_gradients: list[Tensor] = []
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return _Recorded.apply(x, self.anchor, self) if torch.is_grad_enabled() else self.forward(x)
+
+    def record(self, x: Tensor, g: Tensor) -> None:
+        self.inputs.append(x)
+        self.output_gradients.append(g)
+
+    def forward(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def backward(self, g: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def gradients(self) -> Iterator[Gradient]:
+        """Empty the tape."""
+        raise NotImplementedError
+
+
+class Linear(Layer):
+    """x·W + b for x of shape R × … × inputs. With `transposed`, x·Wᵀ: the output layer of tied embeddings."""
+
+    def __init__(
+        self, anchor: Tensor, weight: Parameter, bias: Parameter | None, transposed: bool = False
+    ) -> None:
+        super().__init__(anchor)
+        self.weight, self.bias, self.transposed = weight, bias, transposed
+        self.matrix = weight.data.mT if transposed else weight.data
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _product(x, self.matrix, self.bias.data if self.bias else None)
+
+    def backward(self, g: Tensor) -> Tensor:
+        return _product(g, self.matrix.mT)
+
+    def gradients(self) -> Iterator[Gradient]:
+        runs, inputs, outputs = self.matrix.shape
+        x, g = _joined(self.inputs, runs, inputs), _joined(self.output_gradients, runs, outputs)
+        yield (self.weight, g, x) if self.transposed else (self.weight, x, g)
+        if self.bias:
+            yield self.bias, None, g
+
+
+class Embedding(Layer):
+    def __init__(self, anchor: Tensor, table: Parameter) -> None:
+        super().__init__(anchor)
+        self.table = table
+        runs, words, _ = table.data.shape
+        self._first_row_R1 = torch.arange(runs, device=anchor.device)[:, None] * words
+        self._rows = table.data.flatten(0, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x + (self._first_row_R1 if x.dim() == 2 else self._first_row_R1[:, None])
+        return torch.embedding(self._rows, rows)
+
+    def gradients(self) -> Iterator[Gradient]:
+        runs, words, width = self.table.data.shape
+        ids_RM1 = torch.cat([ids.flatten(1) for ids in self.inputs], 1)[..., None]
+        self.inputs.clear()
+        # A product with one-hot rows: on a GPU, adding rows by index would sum in an order that varies.
+        one_hot_RMV = self._rows.new_zeros(runs, ids_RM1.shape[1], words).scatter_(2, ids_RM1, 1.0)
+        yield self.table, one_hot_RMV, _joined(self.output_gradients, runs, width)
+
+
+class Vector(Layer):
+    """Learned values. `value()` gives them as R × 1 × size."""
+
+    def __init__(self, anchor: Tensor, values: Parameter) -> None:
+        super().__init__(anchor)
+        self.values = values
+
+    def value(self) -> Tensor:
+        return self(self.values.data)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.clone()
+
+    def gradients(self) -> Iterator[Gradient]:
+        runs, _, size = self.values.data.shape
+        self.inputs.clear()
+        yield self.values, None, _joined(self.output_gradients, runs, size)
+
+
+class _AfterReads(Function):
+    """Anchors a memory's reads, so that its backward runs after all of theirs."""
+
+    @staticmethod
+    def forward(ctx: Any, values_RBSH: Tensor, weights: list[Tensor], gradients: list[Tensor]) -> Tensor:
+        ctx.weights, ctx.gradients = weights, gradients
+        ctx.set_materialize_grads(False)
+        return values_RBSH.new_empty(())
+
+    @staticmethod
+    def backward(ctx: Any, _: None) -> tuple[Tensor, None, None]:
+        gradient_RBSH = torch.stack(ctx.weights, -1) @ torch.stack(ctx.gradients, -2)
+        ctx.weights.clear()
+        ctx.gradients.clear()
+        return gradient_RBSH, None, None
+
+
+class Memory(Layer):
+    """Weighted sums of each sentence's vectors: R × B × S weights give R × B × H.
+
+    Like a weight's, the vectors' gradient is formed in one product for all the reads.
+    """
+
+    def __init__(self, values_RBSH: Tensor) -> None:
+        super().__init__(values_RBSH)
+        self.anchor = _AfterReads.apply(values_RBSH, self.inputs, self.output_gradients)
+        self._matrices = values_RBSH.detach().flatten(0, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _product(x, self._matrices)
+
+    def backward(self, g: Tensor) -> Tensor:
+        return _product(g, self._matrices.mT)
+
+
+class Layers:
+    """Makes a model's layers. A plain integer size counts blocks of H units; `Fixed(n)` is n units."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        self.width, self.device = parameters.width, parameters.device
+        self._made: list[Layer] = []
+        self._anchor = torch.zeros((), device=self.device, requires_grad=True)
+        self._prefix = ""
+
+    def scope(self, name: str) -> Layers:
+        scoped = copy(self)
+        scoped._prefix = f"{self._prefix}{name}."
+        return scoped
+
+    def _names(self, names: str | tuple[str, ...], kind: str) -> list[str]:
+        listed = [names] if isinstance(names, str) else names
+        return [self._prefix + (name.format(kind) if "{}" in name else f"{name}.{kind}") for name in listed]
+
+    def linear(
+        self,
+        names: str | tuple[str, ...],
+        inputs: Size = 1,
+        outputs: Size = 1,
+        bias: bool = True,
+        fan_in: Size | None = None,
+    ) -> Linear:
+        """One map per name, computed in one product with the outputs side by side.
+
+        The tensors are called `NAME.weight` and `NAME.bias`; a `{}` in the name places that word elsewhere.
+        """
+        fan_in = fan_in or inputs
+        add = self.parameters.add
+        weight = add(Parameter(self._names(names, "weight"), inputs, outputs, "uniform", fan_in))
+        offset = (
+            add(Parameter(self._names(names, "bias"), None, outputs, "uniform", fan_in)) if bias else None
+        )
+        self._made.append(layer := Linear(self._anchor, weight, offset))
+        return layer
+
+    def gates(self, *names: str) -> tuple[Linear, Linear]:
+        """One map per name on [x; h], as its part for x (with the bias) and its part for h."""
+        return self.linear(names, fan_in=2), self.linear(names, bias=False, fan_in=2)
+
+    def embedding(self, name: str, words: int, fan_in: Size | None = None) -> Embedding:
+        """Drawn from N(0, 1), or with variance 1 / fan_in."""
+        table = Parameter(
+            self._names(name, "weight"), Fixed(words), 1, "normal", fan_in or Fixed(1), table=True
+        )
+        self._made.append(layer := Embedding(self._anchor, self.parameters.add(table)))
+        return layer
+
+    def tied_output(self, embedding: Embedding) -> Linear:
+        self._made.append(layer := Linear(self._anchor, embedding.table, None, transposed=True))
+        return layer
+
+    def vector(
+        self,
+        names: str | tuple[str, ...],
+        size: Size = 1,
+        initial: str = "uniform",
+        fan_in: Size | None = None,
+    ) -> Vector:
+        """`uniform` is within ±1, or ±1/√fan_in."""
+        listed = [self._prefix + name for name in ([names] if isinstance(names, str) else names)]
+        values = self.parameters.add(Parameter(listed, None, size, initial, fan_in or Fixed(1)))
+        self._made.append(layer := Vector(self._anchor, values))
+        return layer
+
+    def padding_penalty(self) -> Tensor:
+        """R × H: 0 at a run's real units and −∞ at its padding."""
+        sizes_R1 = torch.tensor(self.parameters.hidden_sizes, device=self.device)[:, None]
+        return torch.where(torch.arange(self.width, device=self.device) < sizes_R1, 0.0, -torch.inf)
+
+    def forget(self) -> None:
+        """Drop whatever an interrupted backward pass, such as a failed graph capture, left on the tapes."""
+        for layer in self._made:
+            layer.inputs.clear()
+            layer.output_gradients.clear()
+
+    def gradients(self) -> Iterator[Gradient]:
+        """What the last backward pass recorded. Call it once, without autograd."""
+        for layer in self._made:
+            if layer.output_gradients:
+                yield from layer.gradients()
+
+
+def has_stray_weights(output: Tensor, parameters: Parameters) -> bool:
+    """Whether the output depends on a torch.nn parameter that is none of these, and so would never be updated."""
+    ours, seen = {parameter.data.data_ptr() for parameter in parameters.all}, set[Any]()
+    nodes: list[Any] = [output.grad_fn]
+    while nodes:
+        if (node := nodes.pop()) is not None and node not in seen:
+            seen.add(node)
+            nodes += [earlier for earlier, _ in node.next_functions]
+    leaves = [node.variable for node in seen if hasattr(node, "variable")]
+    return any(isinstance(leaf, torch.nn.Parameter) and leaf.data_ptr() not in ours for leaf in leaves)

@@ -1,0 +1,74 @@
+"""What the trainer asks of a stacked model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from models.config import PAD, PERIOD, QUESTION_MARK
+from models.stacking.draws import Dropout
+from models.stacking.examples import Batch
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The random choices of one training step."""
+
+    forced_R: Tensor
+    keys_R: Tensor
+    dropout: Dropout
+    cut_loss: bool
+
+    def mask(self, site: int, sentences: int, positions: int, width: int) -> Tensor | None:
+        return (
+            self.dropout.mask(self.keys_R, site, sentences, positions, width) if self.dropout.active else None
+        )
+
+
+class Network:
+    def logits(self, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
+        """R × B × T × V logits and the R × B × T words they should predict, −1 where no loss is taken.
+
+        Without noise: no dropout, teacher forcing, and only the target's words are scored.
+        """
+        raise NotImplementedError
+
+    def decode(self, batch: Batch, steps: int) -> Tensor:
+        """The greedy output, R × B × steps; it runs on past an end mark. A tree decoder gives its leaves."""
+        raise NotImplementedError
+
+
+Encoded = tuple[tuple[Tensor, ...], Tensor | None]
+"""The encoder's last state and, if the decoder attends, its output at each word: R × B × S × H."""
+
+
+@dataclass
+class EncoderDecoder(Network):
+    encoder: Callable[[Batch], Encoded]
+    decoder: Any
+
+    def logits(self, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
+        return self.decoder.logits(self.encoder(batch), batch, noise)
+
+    def decode(self, batch: Batch, steps: int) -> Tensor:
+        return self.decoder.decode(self.encoder(batch), batch, steps)
+
+
+def is_end(words: Tensor) -> Tensor:
+    return (words == PERIOD) | (words == QUESTION_MARK)
+
+
+def after_end(words: Tensor) -> Tensor:
+    """Which positions, along the last dimension, come after an end mark."""
+    ends = is_end(words).long()
+    return ends.cumsum(-1) > ends
+
+
+def sentence_losses(logits_RBTV: Tensor, wanted_RBT: Tensor) -> Tensor:
+    """Negative log-likelihood summed over each sentence's words: R × B."""
+    losses = torch.nn.functional.cross_entropy(
+        logits_RBTV.flatten(0, 2), wanted_RBT.flatten(), ignore_index=PAD, reduction="none"
+    )
+    return losses.view(wanted_RBT.shape).sum(-1)

@@ -1,0 +1,1 @@
+"""The training protocol, decoding, and what they need of a device."""
