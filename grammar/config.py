@@ -1,7 +1,7 @@
 """The data settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass, field
 from typing import Any
 
 from grammar.language.cfg import load_grammar
@@ -36,12 +36,18 @@ class DataConfig:
     data_seed: int = _setting(0, "The seed from which the sentences are drawn.")
     data_files: str | None = _setting(None, "Read PREFIX.train, .dev, .test and .gen instead of sampling.")
     data_splits: str | None = _setting(None, "Which file is which split, such as dev=val,gen=test.")
-    tasks: Mapping[str, Task] = field(default_factory=lambda: TASKS, compare=False, repr=False, kw_only=True)
-    """What the names of tasks mean. This is no setting."""
+    _: KW_ONLY
+    registry: InitVar[Mapping[str, Task] | None] = None
+    """What the names of tasks mean, in place of `TASKS`. This is no setting, and so no field."""
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, registry: Mapping[str, Task] | None) -> None:
+        vars(self)["registry"] = registry
         if isinstance(self.side_tasks, list):
             object.__setattr__(self, "side_tasks", tuple(self.side_tasks))
+
+    @property
+    def tasks(self) -> Mapping[str, Task]:
+        return vars(self)["registry"] or TASKS
 
     def task_named(self, name: str) -> Task:
         """The task, in the form that the grammar's paper gave it."""

@@ -30,7 +30,7 @@ def data(
 
     parts = flags.parts_from_flags(extensions)
     given = flags.data_settings(overrides, parts)
-    config = grammar.DataConfig(**given, tasks=parts.tasks)
+    config = grammar.DataConfig(**given, registry=parts.tasks)
     tell(
         [
             *ignored.idle_flags(given, grammar.resolve(config), parts),

@@ -62,7 +62,7 @@ def evaluate(
     settings: dict[str, Any] = {"data_files": data} | (loaded.trained_on if loaded else {}) | given
     if settings.get("task") not in parts.tasks:  # the files' markers then decide
         settings["task"] = given.get("task", grammar.DataConfig.task)
-    dataset = grammar.dataset_from_files(grammar.DataConfig(**settings, tasks=parts.tasks), limit)
+    dataset = grammar.dataset_from_files(grammar.DataConfig(**settings, registry=parts.tasks), limit)
     if not loaded:
         counts = grammar.score_predictions(dataset, path, split, limit is not None, metrics=parts.metrics)
     else:

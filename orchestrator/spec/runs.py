@@ -33,7 +33,7 @@ class Run:
 
     @property
     def data(self) -> grammar.DataConfig:
-        return self._part(grammar.DataConfig, tasks=self.parts.tasks)
+        return self._part(grammar.DataConfig, registry=self.parts.tasks)
 
     @property
     def protocol(self) -> Protocol:
@@ -137,7 +137,7 @@ class Resolver:
         return general | encoder.uses(full, "encoder", decoder) | decoder.uses(full, "decoder", encoder)
 
     def _resolve_data(self, values: tuple[Any, ...]) -> tuple[Settings, Settings, str]:
-        config = grammar.DataConfig(**dict(zip(DATA, values, strict=True)), tasks=self.parts.tasks)
+        config = grammar.DataConfig(**dict(zip(DATA, values, strict=True)), registry=self.parts.tasks)
         try:
             settings, identity = grammar.resolve(config), data_identity(config, self.parts)
         except grammar.DataError as error:

@@ -27,9 +27,7 @@ def _data_setting(default: Any, annotation: Any, text: str) -> Setting:
     return Setting(list if isinstance(default, tuple) else kinds[0], default, text, nullable=default is None)
 
 
-DATA = {
-    f.name: _data_setting(f.default, f.type, f.metadata["help"]) for f in fields(DataConfig) if f.metadata
-}
+DATA = {f.name: _data_setting(f.default, f.type, f.metadata["help"]) for f in fields(DataConfig)}
 MODEL = {
     "cell": Setting(str, "gru", "Sets both `encoder` and `decoder`."),
     "encoder": Setting(str, "gru", "A cell or a model family."),
