@@ -77,7 +77,7 @@ def test_its_arguments_become_typed_settings_that_a_sweep_varies(tmp_path):
         ({"output": "self.out(h).detach()"}, "any trainable parameter"),
         ({"more": "self.more = [nn.Linear(8, 8)]", "output": "self.out(self.more[0](h))"}, "nn.ModuleList"),
         ({"more": "self.noise = torch.randn(8)", "output": "self.out(h + self.noise)"}, "in a buffer"),
-        ({"output": "self.out(h + torch.zeros(9, 8)[: h.shape[1]])"}, r"mine\.py, line 14: RuntimeError"),
+        ({"output": "self.out(h + torch.zeros(9, 8)[: h.shape[1]])"}, r"mine\.py, line 15: RuntimeError"),
         ({"arguments": "depth: int"}, "depth has no value"),
         ({"arguments": "steps: int = 3"}, "steps already means something else"),
         ({"arguments": "attention: bool = True"}, "attention already means something else"),
