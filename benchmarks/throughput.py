@@ -32,7 +32,7 @@ from models.stacking.stack import Stack
 from models.training.decoding import exact_matches
 from models.training.stepper import Stepper
 from orchestrator.execution.capacity import local_cores
-from orchestrator.execution.finishing import examples
+from orchestrator.predicting import examples
 from orchestrator.store.store import Store
 
 _HIDDEN, _PROTOCOL = 256, Protocol(cut_loss=False)

@@ -3,11 +3,11 @@
 from grammar import metrics as metrics
 from grammar import tasks as tasks
 from grammar.config import DataConfig
-from grammar.datasets.build import build_dataset, dataset_from_files
+from grammar.datasets.build import build_dataset, dataset_from_files, describe_mix
 from grammar.datasets.dataset import SPLITS, Dataset, Split
 from grammar.datasets.describe import describe
-from grammar.datasets.notes import task_notes
-from grammar.datasets.settings import identity, is_unedited, named_files, resolve
+from grammar.datasets.notes import dataset_notes, setting_notes, task_notes
+from grammar.datasets.settings import identity, is_bundled, is_unedited, named_files, resolve
 from grammar.errors import DataError
 from grammar.formats.files import read_vocabulary, write_dataset
 from grammar.formats.predictions import Prediction, read_predictions, score_predictions
@@ -33,9 +33,12 @@ __all__ = [
     "Tree",
     "build_dataset",
     "dataset_from_files",
+    "dataset_notes",
     "describe",
+    "describe_mix",
     "grammar_path",
     "identity",
+    "is_bundled",
     "is_unedited",
     "join",
     "named_files",
@@ -44,6 +47,7 @@ __all__ = [
     "resolve",
     "score",
     "score_predictions",
+    "setting_notes",
     "task_notes",
     "word",
     "write_dataset",

@@ -1,12 +1,14 @@
 """The data settings."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, InitVar, dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass, field, replace
 from typing import Any
 
 from grammar.language.cfg import load_grammar
-from grammar.tasks.task import TASKS, Task, get_task
+from grammar.tasks.task import TASKS, Task, get_task, with_markers
 
+SHARES = ("transformed_share", "subject_clause_share", "object_clause_share", "deciding_share")
+MIX = (*SHARES, "distinct_shapes", "max_depth")
 EVIDENCE = ("ambiguous", "hierarchical", "linear")
 
 
@@ -16,8 +18,13 @@ def _setting(default: Any, text: str) -> Any:
 
 @dataclass(frozen=True)
 class DataConfig:
-    grammar: str = _setting("mccoy2020", "The language: mccoy2020, mulligan2021 or the path of a .gr file.")
-    task: str = _setting("question", "The target task: question, tense, passive or one of your own.")
+    grammar: str = _setting(
+        "mccoy2020",
+        "The language: mccoy2020, mulligan2021, recursive, a grammar file, or none for data files.",
+    )
+    task: str = _setting(
+        "question", "The target task: question, tense, passive, one of your own, or none for data files."
+    )
     evidence: str = _setting(
         "ambiguous", "ambiguous withholds the deciding examples; hierarchical or linear answers them so."
     )
@@ -34,20 +41,48 @@ class DataConfig:
     test_size: int = _setting(10_000, "Test examples.")
     gen_size: int = _setting(10_000, "Gen examples, before shots are taken from them.")
     data_seed: int = _setting(0, "The seed from which the sentences are drawn.")
-    data_files: str | None = _setting(None, "Read PREFIX.train, .dev, .test and .gen instead of sampling.")
+    data_files: str | None = _setting(None, "Read a folder of splits, or PREFIX.train, .dev, .test and .gen.")
     data_splits: str | None = _setting(None, "Which file is which split, such as dev=val,gen=test.")
+    markers: tuple[str, ...] = _setting((), "Other words for the task's two markers: transform, then copy.")
+    transformed_share: float | None = _setting(None, "The share of training examples that are transformed.")
+    subject_clause_share: float | None = _setting(
+        None, "The share of copies with a relative clause in the subject."
+    )
+    object_clause_share: float | None = _setting(
+        None, "The share of copies with a relative clause in the object."
+    )
+    deciding_share: float | None = _setting(
+        None, "The share of transformed examples that decide between the rules."
+    )
+    distinct_shapes: int | None = _setting(
+        None, "How many different syntactic trees the training sentences have."
+    )
+    max_depth: int | None = _setting(None, "The deepest nesting of modifiers in training.")
     _: KW_ONLY
     registry: InitVar[Mapping[str, Task] | None] = None
     """What the names of tasks mean, in place of `TASKS`. This is no setting, and so no field."""
 
     def __post_init__(self, registry: Mapping[str, Task] | None) -> None:
         vars(self)["registry"] = registry
-        if isinstance(self.side_tasks, list):
-            object.__setattr__(self, "side_tasks", tuple(self.side_tasks))
+        for name in ("side_tasks", "markers"):
+            if isinstance(getattr(self, name), list):
+                vars(self)[name] = tuple(getattr(self, name))
 
     @property
     def tasks(self) -> Mapping[str, Task]:
-        return vars(self)["registry"] or TASKS
+        tasks = vars(self)["registry"] or TASKS
+        if len(self.markers) != 2 or self.task not in tasks:
+            return tasks
+        markers = self.markers[0].lower(), self.markers[1].lower()
+        return {**tasks, self.task: with_markers(tasks[self.task], markers)}
+
+    @property
+    def drawn_rule(self) -> str:
+        """The rule that gen targets follow, unless a file shows otherwise."""
+        return "linear" if self.evidence == "linear" else "hierarchical"
+
+    def changed(self, **settings: Any) -> "DataConfig":
+        return replace(self, registry=vars(self)["registry"], **settings)
 
     def task_named(self, name: str) -> Task:
         """The task, in the form that the grammar's paper gave it."""

@@ -86,7 +86,7 @@ def run(
     planned = plan(sweep, **selecting)
     with environment_kept(), Driver(Store(store), options or Options()) as driver:
         outcome = driver.train(planned)
-    if planned.parts.later_metrics and not outcome.interrupted:
+    if (planned.parts.later_metrics or planned.gen_sets) and not outcome.interrupted:
         _load(store, planned)  # computes and saves them
     if outcome.interrupted:
         raise KeyboardInterrupt

@@ -1,5 +1,6 @@
 """The `data` command."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,9 +21,15 @@ def data(
     extensions: flags.Extensions = None,
     store: flags.StoreFlag = flags.DEFAULT_STORE,
     as_json: flags.Json = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", "--force", help="Let --out replace files.")
+    ] = False,
 ) -> None:
     """Build a dataset, check and describe it, and write it in the authors' format."""
     import grammar
+    from grammar.datasets.build import add_file_gen_sets
+    from grammar.datasets.notes import deciding_notes
+    from grammar.formats.locating import locate
     from orchestrator.spec import ignored
     from orchestrator.spec.documents import digest
     from orchestrator.spec.runs import data_identity
@@ -31,12 +38,11 @@ def data(
     parts = flags.parts_from_flags(extensions)
     given = flags.data_settings(overrides, parts)
     config = grammar.DataConfig(**given, registry=parts.tasks)
-    tell(
-        [
-            *ignored.idle_flags(given, grammar.resolve(config), parts),
-            *grammar.task_notes(config, parts.metrics),
-        ]
-    )
+    settings = grammar.resolve(config)
+    idle = ["--overwrite has no effect without --out. Remove it."] * (overwrite and not out)
+    tell([*idle, *ignored.idle_flags(given, settings, parts), *grammar.setting_notes(config)])
+    config = config.changed(grammar=settings["grammar"])
+    tell(grammar.task_notes(config, parts.metrics))
     if out and {Path(f"{out}.{split}").resolve() for split in grammar.SPLITS} & set(
         grammar.named_files(config)
     ):
@@ -47,11 +53,16 @@ def data(
         dataset = opened.dataset(key, config)
     else:
         dataset = grammar.build_dataset(config)
-    description = grammar.describe(dataset)
+    dataset = replace(dataset, notes=[*dataset.notes], gen_sets={})
+    add_file_gen_sets(dataset, config, locate(config).gen_sets if config.data_files else {})
+    tell(note for note in grammar.dataset_notes(dataset, config, parts.metrics) if note not in dataset.notes)
+    for name, each in dataset.gen_sets.items():
+        tell([*each.notes, *deciding_notes(each, f"gen_{name}", parts.metrics)])
+    description = grammar.describe(dataset) | {"mix": grammar.describe_mix(config)}
     files = []
     if out:
         with flags.writing(out):
-            files = [str(path) for path in grammar.write_dataset(dataset, out)]
+            files = [str(path) for path in grammar.write_dataset(dataset, out, overwrite)]
     result(_text(description, files), description | {"files": files}, as_json)
 
 
@@ -60,7 +71,7 @@ def _span(lengths: dict[str, float] | None) -> str:
 
 
 def _text(description: dict[str, Any], files: list[str]) -> str:
-    row = "{:<7}{:>9}{:>13}{:>14}{:>9}  {:<18}{}".format
+    row = (f"{{:<{max(7, *map(len, description['splits']))}}}" + "{:>9}{:>13}{:>14}{:>9}  {:<18}{}").format
     lines = [
         f"Tasks: {', '.join(description['tasks'])}. Vocabulary: {description['vocabulary_size']} words.",
         row("split", "examples", "transformed", "rules differ", "dropped", "source length", "target length"),
@@ -78,6 +89,9 @@ def _text(description: dict[str, Any], files: list[str]) -> str:
                 _span(split["target_length"]),
             )
         )
+    mix = ", ".join(
+        f"{name} {round(v, 4):g}" for name, v in (description["mix"] or {}).items() if v is not None
+    )
     deciding = description["train_deciding_examples"]
     shared = ", ".join(f"{pair} {count:,}" for pair, count in description["shared"].items() if count)
     lines += [
@@ -86,6 +100,7 @@ def _text(description: dict[str, Any], files: list[str]) -> str:
         + f", apart from {description['shots']:,} shots" * bool(description["shots"]),
         f"Every gen example tells the rules apart: {_ANSWERS[description['gen_decides']]}",
         f"Sentences shared between splits: {shared or 'none'}",
+        *([f"The training mix: {mix}"] if mix else []),
         *description["notes"],
     ]
     return "\n".join(lines + [f"Wrote {', '.join(files)}"] * bool(files))

@@ -36,6 +36,10 @@ def evaluate(
 ) -> None:
     """Score a stored run, one of the authors' checkpoints, or another program's predictions."""
     import grammar
+    from grammar.datasets.notes import deciding_notes
+    from grammar.formats.locating import file_notes
+    from grammar.language.cfg import load_grammar
+    from grammar.tasks.task import NO_TASK
     from orchestrator.spec import ignored
 
     path, parts, loaded = Path(model), flags.parts_from_flags(extensions), None
@@ -57,16 +61,34 @@ def evaluate(
     elif out:
         raise InputError(f"--out {out}: {path} holds predictions already. Drop --out.")
     given = flags.data_settings(overrides, parts)
-    read = "grammar", "task", "evidence", "brackets", "max_source_length", "data_files", "data_splits"
+    read = (
+        "grammar",
+        "task",
+        "evidence",
+        "brackets",
+        "max_source_length",
+        "data_files",
+        "data_splits",
+        "markers",
+    )
     tell(ignored.idle_flags(given, read, parts))
     settings: dict[str, Any] = {"data_files": data} | (loaded.trained_on if loaded else {}) | given
-    if settings.get("task") not in parts.tasks:  # the files' markers then decide
+    if settings.get("task") not in (*parts.tasks, NO_TASK):  # the files' markers then decide
         settings["task"] = given.get("task", grammar.DataConfig.task)
-    dataset = grammar.dataset_from_files(grammar.DataConfig(**settings, registry=parts.tasks), limit)
+    config = grammar.DataConfig(**settings, registry=parts.tasks)
+    dataset = grammar.dataset_from_files(config, limit)
+    splits = {name: each for name, each in dataset.named_splits().items() if len(each[1])}
     if not loaded:
         counts = grammar.score_predictions(dataset, path, split, limit is not None, metrics=parts.metrics)
     else:
-        outputs = loaded.predict(dataset, data)
+        outputs = {}
+        for name, (owner, _) in splits.items():
+            try:
+                outputs[name] = loaded.predict(owner, name if owner is dataset else "gen")
+            except trained.Unreadable as error:
+                if owner is dataset:
+                    raise InputError(f"{data}: the {name} set {error}") from None
+                tell([f"{data}: the {name} set has no scores. It {error}"])
         counts = {
             key: count
             for name, texts in outputs.items()
@@ -75,20 +97,20 @@ def evaluate(
         if out:
             lines = ["split\tsource\ttarget\tprediction"]
             for name, texts in outputs.items():
-                sides = (
-                    dataset.texts(side) for side in (dataset.splits[name].source, dataset.splits[name].target)
-                )
+                owner, examples = splits[name]
+                sides = owner.texts(examples.source), owner.texts(examples.target)
                 lines += ["\t".join([name, *fields]) for fields in zip(*sides, texts, strict=True)]
             with flags.writing(out):
                 out.parent.mkdir(parents=True, exist_ok=True)
                 out.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    for note in dataset.notes:
-        say(note)
+    tell([*load_grammar(config.grammar).notes, *file_notes(config)])
+    for name, each in {"gen": dataset, **{f"gen_{n}": each for n, each in dataset.gen_sets.items()}}.items():
+        tell([*each.notes, *deciding_notes(each, name, parts.metrics)])
     for name, dropped in dataset.dropped.items():
         if dropped:
             say(f"max_source_length dropped {dropped:,} {name} examples.")
     table = "\n".join(
-        f"{name:<32}{hits / total:.6f}  {round(hits, 3):,} of {total:,}"
+        f"{name:<31} {hits / total:.6f}  {round(hits, 3):,} of {total:,}"
         for name, (hits, total) in counts.items()
     )
     result(table, {name: hits / total for name, (hits, total) in counts.items()}, as_json, always_notes=False)

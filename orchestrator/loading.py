@@ -9,6 +9,7 @@ from grammar.language.cfg import BUNDLED
 from orchestrator import scoring
 from orchestrator.analysis.results import Results, Row, pooling_notes
 from orchestrator.console import tell
+from orchestrator.data_notes import data_notes
 from orchestrator.spec.plans import Plan
 from orchestrator.spec.settings import SETTINGS, cell_value
 from orchestrator.store import tables
@@ -30,6 +31,8 @@ def runs_frame(plan: Plan, records: Mapping[str, Record]) -> pl.DataFrame:
     runs = plan.runs
     found = [records.get(run.id) or Record(run.id, "missing", {}, "") for run in runs]
     named = {f"{split}_{name}" for name in plan.parts.later_metrics for split in ("test", "gen")}
+    always = ("hierarchical", "exact", "pos", "log_odds", *plan.parts.later_metrics)
+    named |= {f"gen_{gen_set}_{name}" for gen_set in plan.gen_sets for name in always}
     own = sorted(named.union(*(record.metrics for record in found)))
     columns = [
         pl.Series("run_id", [run.id for run in runs], pl.String),
@@ -42,7 +45,7 @@ def runs_frame(plan: Plan, records: Mapping[str, Record]) -> pl.DataFrame:
         )
     for name, kind in _MEASURES.items():
         columns.append(pl.Series(name, [getattr(record, name) for record in found], kind))
-    for name in dict.fromkeys([*grammar.METRICS, scoring.LOG_ODDS, *own]):
+    for name in dict.fromkeys([*grammar.METRICS, scoring.LOG_ODDS, scoring.VARIATION, *own]):
         columns.append(pl.Series(name, [record.metrics.get(name) for record in found], pl.Float64))
     return pl.DataFrame(columns)
 
@@ -50,32 +53,39 @@ def runs_frame(plan: Plan, records: Mapping[str, Record]) -> pl.DataFrame:
 class Loader:
     def __init__(self, store: Store, plan: Plan, rescore: bool = False) -> None:
         self._store, self.plan = store, plan
-        stored, rescorer = (
+        stored, self._rescorer = (
             store.results.records(run.id for run in plan.runs),
             scoring.Rescorer(store, plan.parts, rescore),
         )
-        # In plan order, so that runs of one dataset are rescored one after another.
-        self.records = {
-            run.id: rescorer.current(run, stored[run.id]) for run in plan.runs if run.id in stored
-        }
+        self._runs = {run.id: run for run in plan.runs if run.id in stored}
+        in_order = sorted(self._runs.values(), key=lambda run: run.data_key)
+        current = {run.id: self._rescorer.current(run, stored[run.id]) for run in in_order}
+        self.records = {run_id: current[run_id] for run_id in self._runs}
         self._notes = superseded_notes(store, plan, [run for run in plan.runs if run.id not in stored])
+        self._notes += self._rescorer.notes
         tell(self._notes)
 
     def runs(self) -> pl.DataFrame:
         return runs_frame(self.plan, self.records)
 
     def _table(self, name: str, run_ids: Iterable[str] | None) -> pl.DataFrame:
-        def read(run_id: str | None) -> pl.DataFrame:
-            data = self._store.results.content(self.records[run_id], name) if run_id else None
-            return pl.DataFrame(tables.decode(name, data)).select(
-                pl.lit(run_id, pl.String).alias("run_id"), pl.all()
-            )
+        def frame(run_id: str | None, data: bytes | None) -> pl.DataFrame:
+            table = pl.DataFrame(tables.decode(name, data))
+            return table.select(pl.lit(run_id, pl.String).alias("run_id"), pl.all())
+
+        def read(run_id: str) -> pl.DataFrame:
+            run, record = self._runs[run_id], self.records[run_id]
+            frames = [frame(run_id, self._store.results.content(record, name))]
+            for gen_set in run.gen_sets if name == tables.PREDICTIONS and record.status == "finished" else ():
+                more = frame(run_id, self._rescorer.gen_set_predictions(run, record, gen_set))
+                frames.append(more.with_columns(split=pl.lit(f"gen_{gen_set.name}")))
+            return pl.concat([each for each in frames if len(each)] or [frames[0].clear()])
 
         wanted = [
             run_id for run_id in (self.records if run_ids is None else run_ids) if run_id in self.records
         ]
         return pl.concat(
-            [read(None).clear(), *(frame for frame in self._store.files.each(read, wanted) if len(frame))]
+            [frame(None, None).clear(), *(each for each in self._store.files.each(read, wanted) if len(each))]
         )
 
     def curves(self, run_ids: Iterable[str] | None = None) -> pl.DataFrame:
@@ -105,7 +115,17 @@ class Loader:
             self.curves,
             lambda run_id: self.predictions([run_id]).drop("run_id"),
             lambda row: not own and row["grammar"] not in edited and _papers_training(row),
-            [*plan.notes, *self._notes, *pooling_notes(headlines)],
+            list(
+                dict.fromkeys(
+                    [
+                        *plan.notes,
+                        *data_notes(self._store, plan.runs, keep=False),
+                        *self._notes,
+                        *pooling_notes(headlines),
+                    ]
+                )
+            ),
+            plan.gen_sets,
         )
 
 

@@ -10,18 +10,21 @@ from typing import Any
 import numpy as np
 
 import grammar
+from grammar.datasets.gen_sets import GenSet
 from grammar.metrics.scoring import Metrics
+from models.family import ModelError
 from orchestrator.console import tell
 from orchestrator.errors import InputError, StoreError
 from orchestrator.spec.documents import digest
 from orchestrator.spec.parts import Parts
 from orchestrator.spec.runs import Run
 from orchestrator.store import tables
+from orchestrator.store.datasets import gen_set_key
 from orchestrator.store.files import stamp
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 
-LOG_ODDS = "gen_log_odds"
+LOG_ODDS, VARIATION = "gen_log_odds", "gen_variation"
 Scores = dict[str, Any]
 """Fields of a `Record`."""
 
@@ -45,13 +48,20 @@ def scores(
         counts |= {name: list(count) for name, count in found.items()}
     if known := [value for value in log_odds if value is not None and np.isfinite(value)]:
         counts[LOG_ODDS] = [float(np.sum(known, dtype=np.float64)), len(known)]
-    means = {name: hits / total for name, (hits, total) in counts.items()}
-    return _versions(metrics) | {"metrics": means, "counts": counts}
+    return _versions(metrics) | _means(counts)
+
+
+def _means(counts: dict[str, list[float]]) -> Scores:
+    return {"metrics": {name: hits / total for name, (hits, total) in counts.items()}, "counts": counts}
 
 
 def stored_outputs(store: Store, record: Record) -> tuple[dict[str, list[str]], list[float | None]]:
+    return _outputs(store.results.content(record, tables.PREDICTIONS))
+
+
+def _outputs(table: bytes | None) -> tuple[dict[str, list[str]], list[float | None]]:
     """The predictions for each split, and the log odds."""
-    columns = tables.decode(tables.PREDICTIONS, store.results.content(record, tables.PREDICTIONS)).to_pydict()
+    columns = tables.decode(tables.PREDICTIONS, table).to_pydict()
     outputs: dict[str, list[str]] = {"test": [], "gen": []}
     for split, text in zip(columns["split"], columns["prediction"], strict=True):
         outputs[split].append(text)
@@ -70,11 +80,17 @@ class Rescorer:
         self._key = digest(self._versions)
         self._later = {digest([name, metric.version]): metric for name, metric in parts.later_metrics.items()}
         self._saved = {file.parts[:3]: file.path for file in store.files.sealed("scores") if file.whole}
+        self.notes: dict[str, None] = {}
+        """On the gen sets that some runs have no scores for."""
 
-    def state(self, run_id: str, record_path: str) -> str:
+    def state(self, run: Run, record_path: str) -> str:
         """Changes whenever `current` may give other metrics for this record."""
-        rescored = self._saved.get((run_id, digest(record_path), self._key))
-        more = [*self._later, *filter(None, [rescored])]
+        rescored = self._saved.get((run.id, digest(record_path), self._key))
+        more = [
+            *self._later,
+            *filter(None, [rescored]),
+            *(each.name + gen_set_key(run, each) for each in run.gen_sets),
+        ]
         return f"{record_path} {grammar.METRICS_VERSION}" + f" {digest(more)}" * bool(more)
 
     def current(self, run: Run, record: Record) -> Record:
@@ -90,19 +106,72 @@ class Rescorer:
                 raise InputError(f"Run {run.id} cannot be scored: {error} The run itself is safe.") from None
 
         base = self._read(record, self._key)
-        if not base and (self._force or any(getattr(record, k) != v for k, v in self._versions.items())):
+        # Release 0.1.0 named no headline, and let gen_hierarchical count examples that do not tell the rules apart.
+        overcounted = not record.headline and not grammar.is_bundled(run.data)
+        if not base and (
+            self._force or overcounted or any(getattr(record, k) != v for k, v in self._versions.items())
+        ):
             base = self._save(record, self._key, compute(self._parts.metrics, True))
         record = replace(record, **base or {})
         for key, metric in self._later.items():
             if not (found := self._read(record, key)):
                 found = compute({metric.name: metric}, False)
                 found = self._save(record, key, found) if metric.version else found
-            for column in found["metrics"].keys() & record.metrics.keys():
-                raise InputError(f"The metric {metric.name!r} would replace the column {column}. Rename it.")
-            record = replace(
-                record, metrics=record.metrics | found["metrics"], counts=record.counts | found["counts"]
+            record = _with_more(record, found, f"The metric {metric.name!r}")
+        for gen_set in run.gen_sets:
+            record = _with_more(
+                record, self._of_gen_set(run, record, gen_set), f"The gen set {gen_set.name!r}"
             )
+        if run.settings["track_generalization"]:
+            record = _with_more(record, self._variation(record), "A metric")
         return record
+
+    def _variation(self, record: Record) -> Scores:
+        curve = tables.decode(tables.CURVE, self._store.results.content(record, tables.CURVE))
+        changes = np.abs(np.diff(curve["gen_hierarchical"].drop_null().to_numpy()))
+        return _means({VARIATION: [float(changes.sum()), len(changes)]} if len(changes) else {})
+
+    def _of_gen_set(self, run: Run, record: Record, gen_set: GenSet) -> Scores:
+        metrics = {**self._parts.metrics, **self._parts.later_metrics}
+        key = digest([gen_set_key(run, gen_set), self._key, *self._later])
+        lasting = all(metric.version for metric in metrics.values())
+        if not (lasting and (found := self._read(record, key))):
+            if not (table := self.gen_set_predictions(run, record, gen_set)):
+                return _means({})
+            (outputs, odds), dataset = _outputs(table), self._store.datasets.gen_set(run, gen_set, keep=False)
+            found = scores(dataset, outputs, metrics, odds)
+            found = self._save(record, key, found) if lasting else found
+        return _means(
+            {f"gen_{gen_set.name}{name.removeprefix('gen')}": n for name, n in found["counts"].items()}
+        )
+
+    def gen_set_predictions(self, run: Run, record: Record, gen_set: GenSet) -> bytes | None:
+        """Those that the run made when it ended; or else they are made now from its weights, and saved."""
+        store, key = self._store, gen_set_key(run, gen_set)
+        if table := store.results.content(record, tables.gen_set_file(key)):
+            return table
+        if path := self._saved.get((record.run_id, digest(record.path), key)):
+            with suppress(OSError, ValueError):  # deleted or damaged
+                tables.decode(tables.PREDICTIONS, table := store.files.read(path))
+                return table
+        from orchestrator import predicting, trained
+
+        reason = "needs their weights, which were not stored. Train them again in another store."
+        try:
+            dataset = store.datasets.gen_set(run, gen_set, keep=False)
+            base = store.dataset(run.data_key, run.data, keep=False)
+            predicting.readable(dataset, "gen", dict.fromkeys(base.vocabulary, 0), run.architecture_for(base))
+            if loaded := trained.stack_of(store, run, record):
+                [table] = predicting.gen_set_tables(*loaded, dataset)
+                self._write(record, key, "parquet", table)
+                return table
+        except predicting.Unreadable as error:
+            reason = str(error)
+        except (ModelError, grammar.DataError) as error:
+            reason = f"cannot be used: {error}"
+        models = " → ".join(dict.fromkeys(run.settings[side] for side in ("encoder", "decoder")))
+        self.notes[f"Some {models} runs have no scores on the gen set {gen_set.name}. It {reason}"] = None
+        return None
 
     def _read(self, record: Record, key: str) -> Scores | None:
         if not self._force and (path := self._saved.get((record.run_id, digest(record.path), key))):
@@ -111,10 +180,16 @@ class Rescorer:
         return None
 
     def _save(self, record: Record, key: str, found: Scores) -> Scores:
+        self._write(record, key, "json", json.dumps(found).encode())
+        return found
+
+    def _write(self, record: Record, key: str, ending: str, data: bytes) -> None:
         if self._writable:
-            stem = f"scores/{record.run_id[:2]}/{record.run_id}.{digest(record.path)}.{key}.{stamp()}"
+            name = record.run_id, digest(record.path), key
             try:
-                self._store.files.seal(stem, "json", json.dumps(found).encode(), durable=False)
+                stem = f"scores/{record.run_id[:2]}/{'.'.join(name)}.{stamp()}"
+                path = self._store.files.seal(stem, ending, data, durable=False)
+                self._saved |= {name: path} if ending == "parquet" else {}
             except StoreError:
                 self._writable = False
                 tell(
@@ -122,4 +197,9 @@ class Rescorer:
                         f"{self._store.files.shown} cannot be written, so the new scores are used but not saved."
                     ]
                 )
-        return found
+
+
+def _with_more(record: Record, found: Scores, origin: str) -> Record:
+    for column in found["metrics"].keys() & record.metrics.keys():
+        raise InputError(f"{origin} would replace the column {column}. Rename it.")
+    return replace(record, metrics=record.metrics | found["metrics"], counts=record.counts | found["counts"])

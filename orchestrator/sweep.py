@@ -166,7 +166,8 @@ def _train(plan: "Plan", store: "Store", options: Options, as_json: bool) -> Non
         from orchestrator.loading import Loader
 
         loader = Loader(store, plan)
-        text, summary = console_summary(loader.results())
+        tell((results := loader.results()).notes)
+        text, summary = console_summary(results)
         say(f"Trained {outcome.trained:,}, reused {outcome.reused:,}, failed {outcome.failed:,}.")
         result(text, asdict(outcome) | {"summary": summary}, as_json)
         if driver.mirror:

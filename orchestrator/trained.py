@@ -4,14 +4,13 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 from safetensors.numpy import load
 
 import grammar
 from models import authors
-from models.config import PAD, START
 from models.families.tree import PARSES
 from models.family import ModelError
 from models.stacking.examples import Buckets
@@ -19,11 +18,11 @@ from models.stacking.stack import Stack
 from models.training.decoding import predict
 from orchestrator.console import tell
 from orchestrator.errors import InputError, suggest
-from orchestrator.execution.finishing import examples
+from orchestrator.predicting import Unreadable, examples, readable, texts
 from orchestrator.spec.documents import digest
 from orchestrator.spec.extensions import Extension
 from orchestrator.spec.parts import BUILT_IN, Parts, load_parts
-from orchestrator.spec.runs import data_identity
+from orchestrator.spec.runs import Run, data_identity
 from orchestrator.store import tables
 from orchestrator.store.records import Record, extension_file
 from orchestrator.store.store import Store
@@ -34,41 +33,29 @@ class Trained:
     stack: Stack
     ids: dict[str, int]
     words: list[str]
-    trained_on: dict[str, str]
-    """Its grammar and task, if they are known."""
+    trained_on: dict[str, Any]
+    """Its grammar, task and markers, if they are known."""
 
-    def predict(self, dataset: grammar.Dataset, prefix: str) -> dict[str, list[str]]:
-        """The outputs for the test and gen sets. The dataset numbers its words in its own way."""
-        architecture, outputs = self.stack.architecture, {}
-        renumber = np.array([self.ids.get(word, START) for word in dataset.vocabulary] + [PAD])
-        for name in ("test", "gen"):
-            given = examples(dataset.splits[name])
-            if not len(given):
-                continue
-            for word in (dataset.vocabulary[i] for i in np.unique(given.source) if i != PAD):
-                if word not in self.ids:
-                    raise InputError(
-                        f"{prefix}: the {name} set has {word!r}, which the model's vocabulary lacks. "
-                        "Use data of its own task."
-                    )
-            most = architecture.family.longest_source(architecture)
-            if most and (longest := int(given.lengths.max())) > most:
-                raise InputError(
-                    f"{prefix}: the {name} set has a source of {longest} tokens, and the model has "
-                    f"{most} slots. Drop such sources with --set max_source_length={most}."
-                )
-            if side := architecture.unparsed(given.source_tree, given.target_tree):
-                raise InputError(
-                    f"{prefix}: a tree model needs parses, and the {name} set has a {side} without one. "
-                    "Use files without brackets, of the grammar's language."
-                )
-            given = replace(given, source=renumber[given.source], target=renumber[given.target])
-            try:
-                rows = predict(self.stack, Buckets(given, architecture, self.stack.device))[0]
-            except ModelError as error:
-                raise InputError(f"{prefix}: {error}") from None
-            outputs[name] = [" ".join(self.words[i] for i in row if i != PAD) for row in rows.tolist()]
-        return outputs
+    def predict(self, dataset: grammar.Dataset, name: str) -> list[str]:
+        """The outputs for a split."""
+        architecture = self.stack.architecture
+        given = examples(readable(dataset, name, self.ids, architecture))
+        try:
+            return texts(
+                dataset, self.words, predict(self.stack, Buckets(given, architecture, self.stack.device))[0]
+            )
+        except ModelError as error:
+            raise Unreadable(f"cannot be read: {error}") from None
+
+
+def stack_of(store: Store, run: Run, record: Record) -> tuple[Stack, list[str]] | None:
+    """A finished run's model and its words, or None if it was stored without weights."""
+    if not (weights := store.results.content(record, tables.WEIGHTS)):
+        return None
+    dataset = store.dataset(run.data_key, run.data, keep=False)
+    stack = Stack(run.architecture_for(dataset), [run.hidden_size], torch.device("cpu"))
+    stack.parameters.load([load(weights)])
+    return stack, dataset.vocabulary
 
 
 def from_folder(folder: Path, vocabulary: Path | None, parses: str | None, slots: int) -> Trained:
@@ -122,17 +109,13 @@ def from_store(run_id: str, location: str, given: Parts) -> tuple[Trained, Parts
         raise InputError(
             f"{store.files.show('')} has no finished run {run_id}. Check --store, or see `hiersweep status`."
         )
-    if not (weights := store.results.content(record, tables.WEIGHTS)):
-        raise InputError(f"Run {run_id} was stored with --no-weights. Train it again in another store.")
     run = record.run(parts := _own_parts(store, record, given))
     for name in {run.settings["encoder"], run.settings["decoder"]} - parts.families.keys():
         raise InputError(
             f"Run {run_id} uses the cell {name!r}. Name the file that defines it with --extension."
         )
-    dataset = store.dataset(run.data_key, run.data, keep=False)
-    stack = Stack(run.architecture_for(dataset), [run.hidden_size], torch.device("cpu"))
-    stack.parameters.load([load(weights)])
-    ids = {word: i for i, word in enumerate(dataset.vocabulary)}
-    return Trained(
-        stack, ids, dataset.vocabulary, {name: run.settings[name] for name in ("grammar", "task")}
-    ), parts
+    if not (loaded := stack_of(store, run, record)):
+        raise InputError(f"Run {run_id} was stored with --no-weights. Train it again in another store.")
+    stack, words = loaded
+    trained_on = {name: run.settings[name] for name in ("grammar", "task", "markers") if name in run.settings}
+    return Trained(stack, {word: i for i, word in enumerate(words)}, words, trained_on), parts

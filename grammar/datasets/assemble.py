@@ -7,6 +7,7 @@ import numpy as np
 
 from grammar.config import DataConfig
 from grammar.datasets.dataset import SPLITS, Dataset, Split
+from grammar.datasets.pools import Examples, Recipe
 from grammar.errors import DataError
 from grammar.language.arrays import PAD, Array, Sentences, concatenate
 from grammar.language.cfg import BRACKETS, Grammar
@@ -43,6 +44,16 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
 def make_vocabulary(config: DataConfig, grammar: Grammar, tasks: Sequence[str]) -> list[str]:
     markers = [marker for name in sorted(tasks) for marker in config.task_named(name).markers]
     return list(dict.fromkeys([*grammar.words, *markers, *(BRACKETS if config.brackets else ())]))
+
+
+def finished_rows(config: DataConfig, recipe: Recipe, tasks: Sequence[str], examples: Examples) -> Rows:
+    """Adds the end marks and markers."""
+    task, vocabulary = recipe.task, make_vocabulary(config, recipe.grammar, tasks)
+    stop, marker = vocabulary.index("."), np.where(examples.transformed, *map(vocabulary.index, task.markers))
+    end_mark = np.where(examples.transformed, vocabulary.index(task.end_mark), stop)
+    source = examples.source.followed_by(stop).followed_by(marker)
+    target, rival = examples.target.followed_by(end_mark), examples.rival.followed_by(end_mark)
+    return Rows(source, target, rival, examples.decide.astype(np.int8), examples.facts)
 
 
 def assemble(

@@ -1,22 +1,20 @@
 """Builds the dataset that a config describes."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-
-import numpy as np
+from pathlib import Path
+from typing import Any
 
 from grammar.config import DataConfig
-from grammar.datasets.assemble import Rows, assemble, join_rows, make_vocabulary
+from grammar.datasets import mixing
+from grammar.datasets.assemble import assemble, finished_rows, join_rows
 from grammar.datasets.dataset import SPLITS, Dataset
-from grammar.datasets.from_files import from_tables
-from grammar.datasets.pools import Examples, Recipe, draw_pool
-from grammar.datasets.settings import check_values, recipes, resolve
+from grammar.datasets.from_files import from_tables, gen_set_from_file
+from grammar.datasets.settings import check_values, is_bundled, recipes, resolve, word_limit
 from grammar.errors import DataError
-from grammar.formats.tables import main_task, read_tables
-from grammar.language.arrays import same_rows
-from grammar.language.cfg import load_grammar
+from grammar.formats.locating import locate
+from grammar.formats.tables import main_task, read_table, read_tables
 
 
 @contextmanager
@@ -35,19 +33,30 @@ def _collector_paused() -> Iterator[None]:
 def build_dataset(config: DataConfig) -> Dataset:
     resolve(config)
     if config.data_files is not None:
-        grammar = load_grammar(config.grammar)
-        return from_tables(config, grammar, read_tables(config, grammar))
+        return from_tables(config, read_tables(config))
     parts = tuple(recipes(config))
-    grammar, names = parts[0].grammar, [recipe.name for recipe in parts]
-    vocabulary = make_vocabulary(config, grammar, names)
-    pools = [(recipe, draw_pool(recipe, parts[:index])) for index, recipe in enumerate(parts)]
+    names = [recipe.name for recipe in parts]
+    pools = {recipe: mixing.draw_pool(recipe, parts[:index]) for index, recipe in enumerate(parts)}
     rows = {
         split: join_rows(
-            [_finish(pool[split], recipe, vocabulary) for recipe, pool in pools if split in pool]
+            [
+                finished_rows(config, r, names, pool.splits[split])
+                for r, pool in pools.items()
+                if split in pool.splits
+            ]
         )
         for split in SPLITS
     }
-    return assemble(config, grammar, names, rows, "linear" if config.evidence == "linear" else "hierarchical")
+    dataset = assemble(config, parts[0].grammar, names, rows, config.drawn_rule)
+    dataset.notes += dict.fromkeys(note for pool in pools.values() for note in pool.notes)
+    dataset.bundled = is_bundled(config)
+    return dataset
+
+
+@_collector_paused()
+def describe_mix(config: DataConfig) -> dict[str, Any] | None:
+    """The value that each setting of the mix has in a drawn training set, whether it was set or not."""
+    return None if config.data_files else mixing.describe_mix(recipes(config)[0], word_limit(config))
 
 
 @_collector_paused()
@@ -61,20 +70,23 @@ def dataset_from_files(
     check_values(config)
     if limit is not None and limit < 1:
         raise DataError(f"limit: {limit} leaves no examples. Give 1 or more.")
-    grammar = load_grammar(config.grammar)
-    tables = read_tables(config, grammar, splits, limit)
-    if infer:
-        brackets = any(table.bracketed for table in tables.values())
-        config = replace(config, task=main_task(config, tables), brackets=brackets)
-    return from_tables(replace(config, shots=0), grammar, tables)
+    tables = read_tables(config, splits, limit)
+    paths = locate(config).gen_sets if "gen" in splits else {}
+    shown = tables or {name: read_table(config, path, limit) for name, path in paths.items()}
+    if infer and (shown := {name: table for name, table in shown.items() if table.lines}):
+        task = config.task if config.markers else main_task(config, shown)
+        config = config.changed(task=task, brackets=any(table.bracketed for table in shown.values()))
+    dataset = from_tables(config.changed(shots=0), tables)
+    add_file_gen_sets(dataset, config, paths, limit)
+    return dataset
 
 
-def _finish(examples: Examples, recipe: Recipe, vocabulary: list[str]) -> Rows:
-    """Adds the end marks and markers."""
-    task, stop = recipe.task, vocabulary.index(".")
-    marker = np.where(examples.transformed, *map(vocabulary.index, task.markers))
-    end_mark = np.where(examples.transformed, vocabulary.index(task.end_mark), stop)
-    source = examples.source.followed_by(stop).followed_by(marker)
-    differ = ~same_rows(examples.target.tokens, examples.rival.tokens)
-    target, rival = examples.target.followed_by(end_mark), examples.rival.followed_by(end_mark)
-    return Rows(source, target, rival, differ.astype(np.int8), examples.facts)
+def add_file_gen_sets(
+    dataset: Dataset, config: DataConfig, paths: Mapping[str, Path], limit: int | None = None
+) -> None:
+    """A file that cannot be used gets a note, since nobody named it."""
+    for name, path in paths.items():
+        try:
+            dataset.gen_sets[name] = gen_set_from_file(config, path, limit)
+        except DataError as error:
+            dataset.notes.append(f"The gen set {name} is left out. {error}")

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from grammar.errors import DataError
+from grammar.formats.textfile import tokenize
 from grammar.language.arrays import PAD, Array
-from grammar.tasks.task import TASKS, Lexicon, Task, get_task
+from grammar.language.cfg import BRACKETS
+from grammar.tasks.task import END, NO_TASK, SEPARATOR, TASKS, Lexicon, Task, get_task
 
 SPLITS = ("train", "dev", "test", "gen")
 _FORMAT = 1
@@ -52,7 +54,30 @@ class Dataset:
     markers: dict[str, list[str]]  # per task
     classes: dict[str, list[str]]  # the grammar's word classes
     notes: list[str] = field(default_factory=list)  # what a user should know of the files it was read from
-    tasks: Mapping[str, Task] = field(default_factory=lambda: TASKS, repr=False)  # not stored
+    # The rest is not stored.
+    tasks: Mapping[str, Task] = field(default_factory=lambda: TASKS, repr=False)
+    bundled: bool = (
+        False  # drawn for a built-in task from a bundled grammar, so that every gen example counts
+    )
+    unmarked: bool = False  # read from files that leave out the end marks, as predictions for them may too
+    gen_sets: dict[str, "Dataset"] = field(default_factory=dict)  # each has only a gen split
+
+    def named_splits(self) -> dict[str, tuple["Dataset", Split]]:
+        """Its splits and its gen sets, as gen_NAME, each with the dataset that numbers its words."""
+        own = {name: (self, split) for name, split in self.splits.items()}
+        return own | {f"gen_{name}": (each, each.splits["gen"]) for name, each in self.gen_sets.items()}
+
+    def tokens(self, text: str) -> list[str]:
+        """The words of a text, as metrics see them."""
+        return (
+            text.split()
+            if self.task == NO_TASK
+            else [word for word in tokenize(text) if word not in BRACKETS]
+        )
+
+    def sentences(self, sources: Array) -> list[list[str]]:
+        """Sources without their brackets and markers."""
+        return [words if self.task == NO_TASK else words[:-1] for words in self.word_lists(sources, BRACKETS)]
 
     @property
     def target_task(self) -> Task:
@@ -75,6 +100,7 @@ class Dataset:
         ids = np.asarray(ids)
         if not ids.size:
             return [[] for _ in range(len(ids))]
+        skip = (SEPARATOR, END) if self.task == NO_TASK else skip
         kept = np.array([word not in skip for word in self.vocabulary] + [False])[ids]
         flat = np.array(self.vocabulary, dtype=object)[ids[kept]].tolist()
         ends = np.cumsum(kept.sum(axis=1)).tolist()

@@ -7,30 +7,27 @@ import numpy as np
 
 from grammar.datasets.dataset import Dataset, Split
 from grammar.language.arrays import PAD, Array
-from grammar.language.cfg import BRACKETS
+from grammar.tasks.task import NO_TASK
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
     """JSON-able. `train_is_ambiguous` and `gen_decides` are None where sentences without a parse hide it."""
-    splits, sentences, markers = {}, {}, {}
-    for name, split in dataset.splits.items():
-        sources = dataset.word_lists(split.source, BRACKETS)
-        markers[name] = np.array([words[-1] for words in sources], dtype=str)
-        sentences[name] = {" ".join(words[:-1]) for words in sources}
-        transformed = np.isin(markers[name], [pair[0] for pair in dataset.markers.values()])
+    splits, sentences = {}, {}
+    for name, (owner, split) in dataset.named_splits().items():
+        sentences[name] = {" ".join(words) for words in owner.sentences(split.source)}
+        transformed = _marked(owner, split, [pair[0] for pair in owner.markers.values()])
         splits[name] = {
             "examples": len(split),
-            "transformed_share": float(transformed.mean()) if len(split) else None,
-            "dropped": dataset.dropped[name],
+            "transformed_share": float(transformed.mean()) if len(split) and owner.task != NO_TASK else None,
+            "dropped": dataset.dropped.get(name, 0),
             "repeats": len(split) - len(sentences[name]),
-            "source_length": _lengths(split.source),
-            "target_length": _lengths(split.target),
+            "source_length": _lengths(split.source, owner),
+            "target_length": _lengths(split.target, owner),
             "rules_differ": int((_rules_differ(split) == 1).sum()),
             "rules_unknown": int((_rules_differ(split) == PAD).sum()),
             "has_trees": split.source_tree is not None and split.target_tree is not None,
         }
-    train = dataset.splits["train"]
-    evidence = _rules_differ(train)[(markers["train"] == dataset.markers[dataset.task][0]) & ~train.is_shot]
+    train, evidence = dataset.splits["train"], training_evidence(dataset)
     return {
         "task": dataset.task,
         "tasks": list(dataset.markers),
@@ -46,6 +43,17 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     }
 
 
+def training_evidence(dataset: Dataset) -> Array:
+    """Whether the rules differ on each transformed training example of the target, shots aside."""
+    train = dataset.splits["train"]
+    return _rules_differ(train)[_marked(dataset, train, dataset.markers[dataset.task][:1]) & ~train.is_shot]
+
+
+def _marked(dataset: Dataset, split: Split, markers: list[str]) -> Array:
+    last = split.source[np.arange(len(split)), (split.source != PAD).sum(axis=1) - 1]
+    return np.isin(last, [dataset.vocabulary.index(marker) for marker in markers])
+
+
 def _rules_differ(split: Split) -> Array:
     return np.full(len(split), PAD) if split.rules_differ is None else split.rules_differ
 
@@ -56,8 +64,8 @@ def _all_are(answers: Array, value: int) -> bool | None:
     return True if len(answers) and (answers == value).all() else None
 
 
-def _lengths(rows: Array) -> dict[str, float] | None:
-    lengths = (rows != PAD).sum(axis=1)
+def _lengths(rows: Array, dataset: Dataset) -> dict[str, float] | None:
+    lengths = (rows != PAD).sum(axis=1) - (dataset.task == NO_TASK)
     if not len(lengths):
         return None
     return {"min": int(lengths.min()), "mean": float(lengths.mean()), "max": int(lengths.max())}

@@ -1,5 +1,8 @@
 """Makes a dataset of a user's files: finds their parses, and which rule their targets follow."""
 
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +11,17 @@ from grammar.config import DataConfig
 from grammar.datasets.assemble import Rows, assemble, join_rows, make_vocabulary
 from grammar.datasets.dataset import SPLITS, Dataset
 from grammar.errors import DataError
-from grammar.formats.tables import Table, task_of, tasks_in
+from grammar.formats.tables import Table, grammar_for, numbered, read_table, task_of, tasks_in
 from grammar.language.arrays import ID, PAD, Array, Sentences, same_rows, widen
-from grammar.language.cfg import Grammar
-from grammar.language.parser import Parser, start_symbols
+from grammar.language.cfg import Grammar, load_grammar
+from grammar.language.parser import ALWAYS_PARSED, Parser, start_symbols
 from grammar.language.templates import Batch, Shape, templates_for
-from grammar.tasks.task import Lexicon
+from grammar.tasks.task import NO_TASK, Lexicon
+
+OWN_WORDS = (
+    f"Most examples have words that {DataConfig.grammar} lacks, so the words are taken from the files, and the "
+    "metrics that need a grammar are empty. Set `grammar` to your own, or to none."
+)
 
 
 class _Analysis(NamedTuple):
@@ -25,19 +33,45 @@ class _Analysis(NamedTuple):
     shapes: list[Shape | None]
 
 
-def from_tables(config: DataConfig, grammar: Grammar, tables: dict[str, Table]) -> Dataset:
+def gen_set_from_file(config: DataConfig, path: Path, limit: int | None = None) -> Dataset:
+    """A dataset with only a gen split, whole whatever `max_source_length` says."""
+    if not (table := read_table(config, path, limit)).lines:
+        raise DataError(f"{path} has no examples. Write one source<TAB>target per line.")
+    parts = config.task_named(config.task), load_grammar(config.grammar)
+    return _gen_set(config.changed(shots=0, max_source_length=None), parts, table)
+
+
+@lru_cache(maxsize=32)
+def _gen_set(config: DataConfig, _parts: object, table: Table) -> Dataset:
+    return from_tables(config, {"gen": table})
+
+
+def from_tables(config: DataConfig, tables: dict[str, Table]) -> Dataset:
+    grammar = grammar_for(config, tables.values())
+    notes = [OWN_WORDS] * (grammar.name != config.grammar and config.task != NO_TASK)
+    config = config.changed(grammar=grammar.name)
     tasks = tasks_in(config, tables)
     vocabulary = make_vocabulary(config, grammar, tasks)
-    parser = Parser(grammar)
     rows = dict.fromkeys(SPLITS, join_rows([]))
-    notes: list[str] = []
-    gen_rule = "linear" if config.evidence == "linear" else "hierarchical"
+    gen_rule, parser = "neither" if config.task == NO_TASK else config.drawn_rule, Parser(grammar)
     for split, table in tables.items():
+        source, target = numbered(table, grammar)
+        table, given_up = replace(table, source=source, target=target, words=grammar.words), parser.given_up
         analysis = _analyse(config, table, grammar, parser, tasks)
         rows[split] = _rows(table, analysis, grammar, vocabulary)
+        if given_up := parser.given_up - given_up:
+            notes.append(
+                f"{table.path}: {given_up:,} sentences of over {ALWAYS_PARSED} words are not parsed. That is "
+                "the limit for a grammar with so many parses for each. Make it less ambiguous, or write brackets in the file."
+            )
         follows = [same_rows(table.target.tokens, rule.tokens) for rule in analysis[1:3]]
         known = rows[split].rules_differ != PAD
-        notes += _note(table, ~known, f"outside the grammar {grammar.name} or its rules")
+        if grammar.classes:
+            notes += _note(
+                table,
+                ~known,
+                f"outside the grammar {grammar.name} or its rules" + " or too long" * bool(given_up),
+            )
         notes += _note(table, known & ~follows[0] & ~follows[1], "with a target that neither rule gives")
         no_tree = ~(_has_tree(rows[split].source) & _has_tree(rows[split].target))
         if config.brackets and no_tree.any():
@@ -50,7 +84,8 @@ def from_tables(config: DataConfig, grammar: Grammar, tables: dict[str, Table]) 
             rows[split] = _with_rival(rows[split], analysis, gen_rule, grammar, config)
     dataset = assemble(config, grammar, tasks, rows, gen_rule)
     dataset.notes += notes
-    if gen_rule == "neither":
+    dataset.unmarked = any(table.unmarked for table in tables.values())
+    if gen_rule == "neither" and config.task != NO_TASK:
         dataset.notes.append(f"{tables['gen'].path} follows no one rule, so gen_hierarchical is left out.")
     return dataset
 
@@ -58,9 +93,11 @@ def from_tables(config: DataConfig, grammar: Grammar, tables: dict[str, Table]) 
 def _analyse(
     config: DataConfig, table: Table, grammar: Grammar, parser: Parser, tasks: list[str]
 ) -> _Analysis:
-    size, stop = len(table.lines), grammar.ids["."]
+    size, stop = len(table.lines), grammar.ids.get(".", PAD)
     blank = Sentences(np.full((size, 1), PAD, dtype=ID), np.full((size, 1), PAD, dtype=ID))
     source = hierarchical = linear = blank
+    if not grammar.phrases:
+        return _Analysis(blank, blank, blank, [None] * size)
     names = {marker: task_of(config, marker, tasks) for marker in sorted(table.distinct_markers)}
     starts = {marker: start_symbols(grammar, name) for marker, name in names.items()}
     sentences = zip(table.source.tokens.tolist(), table.source.lengths.tolist(), table.markers, strict=True)

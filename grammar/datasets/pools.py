@@ -1,8 +1,7 @@
 """Draws one task's examples: which sentences go to which split, and which are withheld."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,6 +18,18 @@ from grammar.tasks.task import Task
 _WINDOW, _FEWEST = 200_000, 50
 
 
+class Mix(NamedTuple):
+    """What the examples outside the gen set are made of. None leaves a quantity as the grammar gives it."""
+
+    transformed_share: float | None = None
+    subject_clause_share: float | None = None
+    object_clause_share: float | None = None
+    deciding_share: float | None = None
+    distinct_shapes: int | None = None
+    max_depth: int | None = None
+    max_words: int | None = None
+
+
 @dataclass(frozen=True)
 class Recipe:
     """Everything that one task's examples follow from."""
@@ -31,6 +42,7 @@ class Recipe:
     withhold: str
     seed: int
     sizes: tuple[tuple[str, int], ...]
+    mix: Mix | None = None
 
     @property
     def templates(self) -> Templates:
@@ -39,6 +51,10 @@ class Recipe:
     @property
     def ambiguous(self) -> bool:
         return self.evidence == "ambiguous"
+
+    def stream(self, split: str, purpose: str) -> Stream:
+        # The evidence is left out, so that hierarchical and linear twins hold the same sentences.
+        return Stream(f"{self.seed}/{self.name}/{split}/{purpose}")
 
     def start(self, split: str) -> str:
         return self.grammar.start(
@@ -54,65 +70,90 @@ class Examples(NamedTuple):
     rival: Sentences
     transformed: Array
     facts: dict[str, Array]
+    shapes: Array
+
+    @property
+    def decide(self) -> Array:
+        return ~same_rows(self.target.tokens, self.rival.tokens)
 
     def take(self, rows: Array) -> "Examples":
         facts = {name: values[rows] for name, values in self.facts.items()}
         source, target, rival = (part.take(rows) for part in (self.source, self.target, self.rival))
-        return Examples(source, target, rival, self.transformed[rows], facts)
+        return Examples(source, target, rival, self.transformed[rows], facts, self.shapes[rows])
 
 
-@dataclass
-class _Drawing:
-    recipe: Recipe
-    split: str
-    seen: set[bytes]
-    parts: list[Examples] = field(default_factory=list)
+Offer = tuple[int, Examples, list[int]]
+"""How many sentences were drawn, the examples that came of them, and the kind of each."""
 
-    def stream(self, purpose: str) -> Stream:
-        # The evidence is left out, so that hierarchical and linear twins hold the same sentences.
-        return Stream(f"{self.recipe.seed}/{self.recipe.name}/{self.split}/{purpose}")
 
-    def draw(self, size: int) -> Examples:
-        recipe = self.recipe
-        if self.split == "gen":
-            balance = recipe.task.balance if recipe.ambiguous else None
-            kinds = gen_kinds(recipe, balance) if balance else [0]
-            self.fill("gen", {kind: len(range(i, size, len(kinds))) for i, kind in enumerate(kinds)}, balance)
-        elif recipe.grammar.paper == "mulligan2021":
-            self.fill("transformed", {0: size - size // 2})
-            self.fill("copied", {0: size // 2})
-        else:
-            self.fill("coin", {0: size})
-        # Shuffled, so that the head of a split is a fair sample of it.
-        return _join(self.parts).take(self.stream("order").permutation(size))
+def collect(
+    recipe: Recipe, split: str, offers: Iterator[Offer], room: dict[int, int], seen: set[bytes]
+) -> Iterator[Examples]:
+    """Takes new sentences until no kind has room left. It updates `room` and `seen` as it goes."""
+    drawn = found = 0
+    while any(room.values()):
+        size, examples, kinds = next(offers)
+        kept = []
+        for row, (key, kind) in enumerate(zip(row_keys(examples.source.tokens), kinds, strict=True)):
+            if room.get(kind) and key not in seen:
+                seen.add(key)
+                room[kind] -= 1
+                kept.append(row)
+        if kept:
+            yield examples.take(np.array(kept))
+        drawn, found = drawn + size, found + len(kept)
+        if drawn >= _WINDOW:
+            if found < _FEWEST and any(room.values()):
+                raise DataError(
+                    f"{recipe.grammar.name} ran out of new sentences for the {split} set of {recipe.name}, "
+                    f"{sum(room.values()):,} short. Lower the sizes, "
+                    f"{'change the mix, ' * bool(recipe.mix)}or add words."
+                )
+            drawn = found = 0
 
-    def fill(self, mode: str, room: dict[int, int], balance: str | None = None) -> None:
-        recipe, stream = self.recipe, self.stream(mode)
-        source = batches(recipe.templates, recipe.start(self.split), stream)
-        drawn = found = 0
-        while any(room.values()):
-            batch = next(source)
-            size = len(batch.shapes)
-            transformed = stream.uniform(size) < 0.5 if mode == "coin" else np.full(size, mode != "copied")
-            examples = candidates(recipe, batch, transformed, gen=mode == "gen")
-            keys = row_keys(examples.source.tokens)
-            kinds = examples.facts[balance].tolist() if balance and keys else [0] * len(keys)
-            kept = []
-            for row, (key, kind) in enumerate(zip(keys, kinds, strict=True)):
-                if room.get(kind) and key not in self.seen:
-                    self.seen.add(key)
-                    room[kind] -= 1
-                    kept.append(row)
-            if kept:
-                self.parts.append(examples.take(np.array(kept)))
-            drawn, found = drawn + size, found + len(kept)
-            if drawn >= _WINDOW:
-                if found < _FEWEST and any(room.values()):
-                    raise DataError(
-                        f"{recipe.grammar.name} ran out of new sentences for the {self.split} set of "
-                        f"{recipe.name}, {sum(room.values()):,} short. Lower the sizes, or add words."
-                    )
-                drawn = found = 0
+
+def equal_shares(size: int, kinds: Sequence[int]) -> dict[int, int]:
+    return {kind: len(range(i, size, len(kinds))) for i, kind in enumerate(kinds)}
+
+
+def shuffled(recipe: Recipe, split: str, parts: Sequence[Examples]) -> Examples:
+    """So that the head of a split is a fair sample of it."""
+    names = parts[0].facts if parts else {}
+    joined = Examples(
+        concatenate([part.source for part in parts]),
+        concatenate([part.target for part in parts]),
+        concatenate([part.rival for part in parts]),
+        np.concatenate([np.empty(0, dtype=bool), *(part.transformed for part in parts)]),
+        {name: np.concatenate([part.facts[name] for part in parts]) for name in names},
+        np.concatenate([np.empty(0, dtype=object), *(part.shapes for part in parts)]),
+    )
+    return joined.take(recipe.stream(split, "order").permutation(len(joined.shapes)))
+
+
+def _offers(recipe: Recipe, split: str, mode: str, balance: str | None) -> Iterator[Offer]:
+    stream = recipe.stream(split, mode)
+    for batch in batches(recipe.templates, recipe.start(split), stream):
+        size = len(batch.shapes)
+        transformed = stream.uniform(size) < 0.5 if mode == "coin" else np.full(size, mode != "copied")
+        examples = candidates(recipe, batch, transformed, gen=mode == "gen")
+        found = len(examples.shapes)
+        yield size, examples, examples.facts[balance].tolist() if balance and found else [0] * found
+
+
+def draw_split(recipe: Recipe, split: str, size: int, seen: set[bytes]) -> Examples:
+    """As the grammar gives it, without regard to a mix."""
+    balance = recipe.task.balance if recipe.ambiguous and split == "gen" else None
+    if split == "gen":
+        rooms = {"gen": equal_shares(size, gen_kinds(recipe, balance) if balance else [0])}
+    elif recipe.grammar.paper == "mulligan2021":
+        rooms = {"transformed": {0: size - size // 2}, "copied": {0: size // 2}}
+    else:
+        rooms = {"coin": {0: size}}
+    taken = (
+        collect(recipe, split, _offers(recipe, split, mode, balance), room, seen)
+        for mode, room in rooms.items()
+    )
+    return shuffled(recipe, split, [part for parts in taken for part in parts])
 
 
 def candidates(recipe: Recipe, batch: Batch, transformed: Array, gen: bool) -> Examples:
@@ -124,17 +165,17 @@ def candidates(recipe: Recipe, batch: Batch, transformed: Array, gen: bool) -> E
     # Conditions are cheaper than rules, so they go first.
     allowed = np.full(len(transformed), True)
     if gen and task.gen:
-        allowed = templates.holds(task.gen, batch, source)
+        allowed = templates.holds(task.gen, batch.shapes, source)
     elif withholding and (condition := lenient or task.withheld):
         rows = np.flatnonzero(transformed)
-        allowed[rows] = ~templates.holds(condition, batch.take(rows), source.take(rows))
+        allowed[rows] = ~templates.holds(condition, batch.take(rows).shapes, source.take(rows))
     rows = np.flatnonzero(allowed)
     batch, source, transformed = batch.take(rows), source.take(rows), transformed[rows]
     changed = batch.take(np.flatnonzero(transformed))
     hierarchical = source.where(transformed, templates.apply(task.hierarchical, changed))
     linear = source.where(transformed, templates.apply(task.linear, changed))
     target, rival = (linear, hierarchical) if recipe.evidence == "linear" else (hierarchical, linear)
-    examples = Examples(source, target, rival, transformed, {})
+    examples = Examples(source, target, rival, transformed, {}, np.fromiter(batch.shapes, object, len(rows)))
     agree = same_rows(hierarchical.tokens, linear.tokens)
     if gen:
         rows = np.flatnonzero(~agree)
@@ -151,26 +192,9 @@ def gen_kinds(recipe: Recipe, fact: str) -> list[int]:
     return sorted(kinds) or [0]
 
 
-def _join(parts: Sequence[Examples]) -> Examples:
-    names = parts[0].facts if parts else {}
-    return Examples(
-        concatenate([part.source for part in parts]),
-        concatenate([part.target for part in parts]),
-        concatenate([part.rival for part in parts]),
-        np.concatenate([np.empty(0, dtype=bool), *(part.transformed for part in parts)]),
-        {name: np.concatenate([part.facts[name] for part in parts]) for name in names},
-    )
-
-
-@lru_cache(maxsize=4)
-def draw_pool(recipe: Recipe, earlier: tuple[Recipe, ...]) -> dict[str, Examples]:
-    """One task's splits. They share no sentence with each other or with the pools of the earlier recipes."""
-    seen: set[bytes] = set()
-    for index, other in enumerate(earlier):
-        for examples in draw_pool(other, earlier[:index]).values():
-            seen.update(row_keys(examples.source.tokens))
+def draw_splits(recipe: Recipe, seen: set[bytes]) -> dict[str, Examples]:
     # Dropping repeats uses up the short sentences, so the order changes what each split looks like.
     train_first = recipe.task.train_first and recipe.ambiguous
     order = ("gen", "train", "dev", "test") if train_first else ("gen", "test", "dev", "train")
     sizes = dict(recipe.sizes)
-    return {split: _Drawing(recipe, split, seen).draw(sizes[split]) for split in order if split in sizes}
+    return {split: draw_split(recipe, split, sizes[split], seen) for split in order if split in sizes}

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from grammar.datasets.dataset import Dataset
 from grammar.errors import DataError, suggest
-from grammar.formats.files import SOURCE_NAMES
-from grammar.formats.textfile import read_lines, split_fields, tokenize
-from grammar.language.cfg import BRACKETS
+from grammar.formats.layouts import SOURCE_NAMES
+from grammar.formats.textfile import read_lines, split_fields
+from grammar.language.cfg import BRACKETS, END_MARKS
 from grammar.metrics.metric import REGISTERED
 from grammar.metrics.scoring import Count, Metrics, score
+from grammar.tasks.task import NO_TASK
 
 _NAMES = {
     "split": ("split",),
@@ -87,9 +88,10 @@ def score_predictions(
     predictions = read_predictions(path)
     if not predictions:
         raise DataError(f"{path} has a header and no predictions. Write one per line.")
+    splits = dataset.named_splits()
     for found in predictions:
-        if (name := (found.split or split or "test").lower()) not in dataset.splits:
-            raise DataError(f"{path}, line {found.line}: no split {name!r}. {suggest(name, dataset.splits)}")
+        if (name := (found.split or split or "test").lower()) not in splits:
+            raise DataError(f"{path}, line {found.line}: no split {name!r}. {suggest(name, splits)}")
     if predictions[0].source is None:
         matches = _by_order(dataset, path, predictions, split, skip_unknown)
     else:
@@ -97,37 +99,46 @@ def score_predictions(
     if not any(matches.values()):
         raise DataError(f"{path} has no prediction for these examples. Check that it belongs to this data.")
     counts: dict[str, Count] = {}
-    for name in filter(matches.get, dataset.splits):
-        rows = list(matches[name])
-        targets = dataset.word_lists(dataset.splits[name].target[rows], BRACKETS)
+    for name in filter(matches.get, splits):
+        rows, (owner, examples), outputs = list(matches[name]), splits[name], []
+        targets = owner.word_lists(examples.target[rows], BRACKETS)
         for found, target in zip(matches[name].values(), targets, strict=True):
-            if found.target is not None and _words(found.target) != target:
+            end = target[-1] if owner.unmarked else ""
+            if found.target is not None and _ended(owner.tokens(found.target), end) != target:
                 raise DataError(
                     f"{path}, line {found.line}: the target is {found.target!r}, but the data has "
                     f"{' '.join(target)!r}. Check that the predictions belong to this data."
                 )
-        counts |= score(
-            dataset, name, [found.prediction for found in matches[name].values()], rows, metrics=metrics
-        )
+            outputs.append(" ".join(_ended(owner.tokens(found.prediction), end)))
+        counts |= score(dataset, name, outputs, rows, metrics=metrics)
     return counts
 
 
-def _words(text: str) -> list[str]:
-    return [word for word in tokenize(text) if word not in BRACKETS]
+def _ended(words: list[str], end: str) -> list[str]:
+    return [*words, end] if end and words and words[-1] not in END_MARKS else words
+
+
+def _key(dataset: Dataset, words: list[str]) -> tuple[str, ...]:
+    """A source, whatever its full stop and the case of its marker."""
+    if dataset.task == NO_TASK:
+        return tuple(words)
+    return (*(word for word in words[:-1] if word != "."), *(marker.lower() for marker in words[-1:]))
 
 
 def _by_source(
     dataset: Dataset, path: str | Path, predictions: list[Prediction], split: str | None, skip_unknown: bool
 ) -> dict[str, dict[int, Prediction]]:
     places: dict[tuple[str, ...], list[tuple[str, int]]] = defaultdict(list)
-    for name in ("test", "gen", "dev", "train"):
-        for row, words in enumerate(dataset.word_lists(dataset.splits[name].source, BRACKETS)):
-            places[tuple(words)].append((name, row))
+    splits = dataset.named_splits()
+    for name in dict.fromkeys(("test", "gen", *splits)):
+        owner, examples = splits[name]
+        for row, words in enumerate(owner.word_lists(examples.source, BRACKETS)):
+            places[_key(owner, words)].append((name, row))
     matches: dict[str, dict[int, Prediction]] = defaultdict(dict)
     for found in predictions:
-        *words, marker = _words(found.source or "") or [""]
+        key = _key(dataset, dataset.tokens(found.source or ""))
         wanted = (found.split or split or "").lower()
-        fitting = [place for place in places[*words, marker.lower()] if wanted in ("", place[0])]
+        fitting = [place for place in places[key] if wanted in ("", place[0])]
         free = [(name, row) for name, row in fitting if row not in matches[name]]
         if free:
             matches[free[0][0]][free[0][1]] = found
@@ -146,9 +157,9 @@ def _by_source(
 def _by_order(
     dataset: Dataset, path: str | Path, predictions: list[Prediction], split: str | None, skip_unknown: bool
 ) -> dict[str, dict[int, Prediction]]:
-    sizes = {name: len(examples) for name, examples in dataset.splits.items() if len(examples)}
-    if split is None and len(sizes) == 1:
-        [split] = sizes
+    sizes = {name: len(examples) for name, (_, examples) in dataset.named_splits().items() if len(examples)}
+    if split is None and len(main := sizes.keys() & dataset.splits.keys() or sizes) == 1:
+        [split] = main
     groups: dict[str, list[Prediction]] = defaultdict(list)
     for found in predictions:
         if not (name := found.split or split):

@@ -2,22 +2,27 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from grammar.config import DataConfig
 from grammar.datasets.dataset import SPLITS
-from grammar.errors import MAX_SENTENCE_WORDS, MAX_SPLIT_SIZE, DataError, suggest
-from grammar.formats.files import find_files, read_examples
+from grammar.errors import MAX_SENTENCE_WORDS, MAX_SPLIT_SIZE, MAX_VOCABULARY, DataError, suggest
+from grammar.formats.layouts import read_examples
+from grammar.formats.locating import find_files
 from grammar.formats.textfile import stamp, tokenize
-from grammar.language.arrays import PAD, Sentences, pad_rows, widen
-from grammar.language.cfg import BRACKETS, BUNDLED, END_MARKS, Grammar, load_grammar
+from grammar.language.arrays import ID, PAD, Array, Sentences, pad_rows, widen
+from grammar.language.cfg import BRACKETS, BUNDLED, END_MARKS, NO_GRAMMAR, START, Grammar, load_grammar
 from grammar.language.trees import Tree, join, split_depths
+from grammar.tasks.task import END, NO_TASK, SEPARATOR
 
 READER_VERSION = 1
+_UNUSED = "<unused>"  # under `task: none` it has the id of the question mark, which would end an output
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,30 +33,90 @@ class Table:
     lines: list[int]
     markers: list[str]
     distinct_markers: frozenset[str]
+    words: list[str]
+    """What the ids of its sentences stand for."""
     source: Sentences
     target: Sentences
     bracketed: bool
     digest: str
+    unmarked: bool
+    """Whether the file leaves out the end marks of its targets."""
 
     def where(self, row: int) -> str:
         return f"{self.path}, line {self.lines[row]}"
 
+    def with_other_words(self, known: Collection[str]) -> Array:
+        """Which examples have a word that is not among these."""
+        other = np.array([word not in known for word in self.words] + [False])
+        return np.asarray(other[self.source.tokens].any(axis=1) | other[self.target.tokens].any(axis=1))
+
+
+def read_table(config: DataConfig, path: Path, limit: int | None = None) -> Table:
+    tasks = () if config.task == NO_TASK else (*config.tasks.values(), config.tasks[config.task])
+    ends = {marker: "." for task in tasks for marker in task.markers}
+    ends |= {task.markers[0]: task.end_mark for task in tasks}
+    return _read(path, stamp(path), tuple(ends.items()), limit)
+
 
 def read_tables(
-    config: DataConfig, grammar: Grammar, splits: Sequence[str] = SPLITS, limit: int | None = None
+    config: DataConfig, splits: Sequence[str] = SPLITS, limit: int | None = None
 ) -> dict[str, Table]:
     """An empty file counts as a missing one."""
-    markers = tuple(marker for task in config.tasks.values() for marker in task.markers)
-    files = find_files(config, splits)
-    tables = {split: _read(path, stamp(path), grammar, markers, limit) for split, path in files.items()}
+    tables = {split: read_table(config, path, limit) for split, path in find_files(config, splits).items()}
     for split, table in tables.items():
         if not table.lines and (split in ("train", "dev") or not any(t.lines for t in tables.values())):
             raise DataError(f"{table.path} has no examples. Write one source<TAB>target per line.")
     return {split: table for split, table in tables.items() if table.lines}
 
 
+def grammar_for(config: DataConfig, tables: Iterable[Table]) -> Grammar:
+    """The config's grammar, which must have every word; or one that only lists the files' words.
+
+    The default grammar gives way to that where most examples are not in its words.
+    """
+    return _grammar_for(config.grammar, config.task == NO_TASK, tuple(tables))
+
+
+@lru_cache(maxsize=16)
+def _grammar_for(name: str, plain: bool, tables: tuple[Table, ...]) -> Grammar:
+    words = {word for table in tables for word in table.words}
+    if name != NO_GRAMMAR and not plain:
+        grammar = load_grammar(name)
+        if words <= grammar.ids.keys():
+            return grammar
+        outside = [table.with_other_words(grammar.ids) for table in tables]
+        bundled = any(words <= load_grammar(other).ids.keys() for other in BUNDLED)
+        if name != DataConfig.grammar or bundled or np.concatenate(outside).mean() <= 0.5:
+            table, rows = next(pair for pair in zip(tables, outside, strict=True) if pair[1].any())
+            raise _unknown(table, int(rows.argmax()), grammar)
+    if len(words) > MAX_VOCABULARY:
+        raise DataError(
+            f"{tables[0].path} and the other files have over {MAX_VOCABULARY:,} words. Use fewer."
+        )
+    fixed = (START, END, _UNUSED) if plain else (START, *END_MARKS)
+    return Grammar(NO_GRAMMAR, None, {}, {}, [*fixed, *sorted(words.difference(fixed))], NO_GRAMMAR)
+
+
+def _unknown(table: Table, row: int, grammar: Grammar) -> DataError:
+    ids = (*table.source.tokens[row], *table.target.tokens[row])
+    word = next(table.words[i] for i in ids if i != PAD and table.words[i] not in grammar.ids)
+    others = [name for name in BUNDLED if name != grammar.name and word in load_grammar(name).ids]
+    hint = f"The grammar {others[0]} has it." if others else suggest(word, grammar.words[3:])
+    return DataError(
+        f"{table.where(row)}: {word!r} is not a word of the grammar {grammar.name}. Correct it, or set grammar to "
+        f"one that has it, or to none. {hint}".strip()
+    )
+
+
+def numbered(table: Table, grammar: Grammar) -> tuple[Sentences, Sentences]:
+    """The sources and targets in the grammar's ids."""
+    ids = np.array([*map(grammar.ids.__getitem__, table.words), PAD], dtype=ID)
+    source, target = (Sentences(ids[side.tokens], side.depths) for side in (table.source, table.target))
+    return source, target
+
+
 def task_of(config: DataConfig, marker: str, preferred: Sequence[str]) -> str:
-    return next(name for name in (*preferred, *config.tasks) if marker in config.tasks[name].markers)
+    return next(name for name in (*preferred, *config.tasks) if marker in config.task_named(name).markers)
 
 
 def main_task(config: DataConfig, tables: dict[str, Table]) -> str:
@@ -63,7 +128,9 @@ def main_task(config: DataConfig, tables: dict[str, Table]) -> str:
 def tasks_in(config: DataConfig, tables: dict[str, Table]) -> list[str]:
     """The target, then any other task in the files. The gen set must belong to the target."""
     target = config.task
-    own, last = config.tasks[target].markers, list(tables.values())[-1]
+    if not tables:
+        return [target]
+    own, last = config.task_named(target).markers, list(tables.values())[-1]
     if "gen" in tables:
         strays = last.distinct_markers - {own[0]}
     else:
@@ -81,93 +148,105 @@ def tasks_in(config: DataConfig, tables: dict[str, Table]) -> list[str]:
     return list(dict.fromkeys(tasks))
 
 
-@lru_cache(maxsize=16)
-def _read(path: Path, _stamp: object, grammar: Grammar, known: tuple[str, ...], limit: int | None) -> Table:
-    lines, markers = list[int](), list[str]()
-    sources, targets = _Column(grammar), _Column(grammar)
+@lru_cache(maxsize=32)
+def _read(path: Path, _stamp: object, end_marks: tuple[tuple[str, str], ...], limit: int | None) -> Table:
+    """`end_marks` has each marker with the end mark of its targets. Under `task: none` there are no markers."""
+    lines, markers, ends, ids = list[int](), list[str](), dict(end_marks), _Ids(plain=not end_marks)
+    sources, targets = _Column(ids, "source", (".",)), _Column(ids, "target", END_MARKS)
     digest = hashlib.sha256()
-    for number, source_text, target_text in islice(read_examples(path), limit):
-        source, target = tokenize(source_text), tokenize(target_text)
+    for number, source_text, target_text in islice(read_examples(path, ends), limit):
         try:
             if len(lines) == MAX_SPLIT_SIZE:
                 raise DataError(f"this is past the limit of {MAX_SPLIT_SIZE:,} examples. Use fewer.")
-            markers.append(_take_marker(source, known))
-            sources.add(source, "source", (".",))
-            targets.add(target, "target", END_MARKS)
+            if ends:
+                source, target = tokenize(source_text), tokenize(target_text)
+                markers.append(_take_marker(source, ends))
+                sources.add_sentence(source, ".")
+                targets.add_sentence(target, ends[markers[-1]])
+            else:
+                source, target = source_text.split(), target_text.split()
+                markers.append(SEPARATOR)
+                sources.add(source)
+                targets.add(target, END)
         except DataError as error:
             raise DataError(f"{path}, line {number}: {error}") from None
         lines.append(number)
         digest.update(f"{' '.join(source)} {markers[-1]}\t{' '.join(target)}\n".encode())
-    bracketed = any(sources.depths)
-    return Table(
-        path,
-        lines,
-        markers,
-        frozenset(markers),
-        sources.done(),
-        targets.done(),
-        bracketed,
-        digest.hexdigest(),
-    )
+    read = sources.done(), targets.done(), any(sources.depths), digest.hexdigest(), targets.unmarked
+    return Table(path, lines, markers, frozenset(markers), list(ids), *read)
 
 
-def _take_marker(source: list[str], known: tuple[str, ...]) -> str:
+def _take_marker(source: list[str], known: Collection[str]) -> str:
     if source[:1] == ["["] and source[-1] == "]" and source[-2].lower() in known:
         source[:] = source[1:-1]  # a bracket round the whole, marker included
+    if source and source[-1].lower() not in known and source[0].lower().removesuffix(":") in known:
+        return source.pop(0).lower().removesuffix(":")
     found = source.pop() if source else ""
     if found.lower() not in known:
         raise DataError(
-            f"the source ends in {found!r}, not in a task's marker. {suggest(found, known)} "
-            "Other markers need a task of your own."
+            f"the source ends in {found!r}, not in a task's marker. {suggest(found, known)} For other markers set "
+            "`markers: [TRANSFORM, COPY]`, and for files without any set `task: none`."
         )
     return found.lower()
 
 
+class _Ids(dict[str, int]):
+    """Numbers a file's words as they come."""
+
+    def __init__(self, plain: bool) -> None:
+        self._reserved = (START, END, _UNUSED, SEPARATOR) if plain else (START,)
+
+    def __missing__(self, word: str) -> int:
+        if word in self._reserved:
+            raise DataError(f"{word!r} is reserved. Write another word in its place.")
+        if len(self) == MAX_VOCABULARY:
+            raise DataError(f"{word!r} is past the limit of {MAX_VOCABULARY:,} different words. Use fewer.")
+        return self.setdefault(word, len(self))
+
+
 class _Column:
-    def __init__(self, grammar: Grammar) -> None:
-        self.grammar = grammar
-        self.ids = {word: index for word, index in grammar.ids.items() if index and word not in END_MARKS}
+    def __init__(self, ids: _Ids, side: str, end_marks: tuple[str, ...]) -> None:
+        self.ids, self.side, self.end_marks = ids, side, end_marks
         self.tokens: list[list[int]] = []
         self.depths: list[tuple[int, ...]] = []
+        self.unmarked = False
 
-    def add(self, words: list[str], side: str, end_marks: tuple[str, ...]) -> None:
-        if len(words) > 5 * MAX_SENTENCE_WORDS:
-            raise self._too_long(side)
-        layout = ""
-        if "[" in words or "]" in words:
-            layout = "".join([word if word in BRACKETS else "w" for word in words])
-            words = [word for word in words if word not in BRACKETS]
+    def add(self, words: list[str], end: str | None = None, depths: tuple[int, ...] = ()) -> None:
         if len(words) > MAX_SENTENCE_WORDS:
-            raise self._too_long(side)
-        if len(words) < 2 or words[-1] not in end_marks:
+            raise self._too_long()
+        last = [self.ids.setdefault(end, len(self.ids))] if end else []
+        self.tokens.append([*map(self.ids.__getitem__, words), *last])
+        self.depths.append(depths)
+
+    def add_sentence(self, words: list[str], end_mark: str) -> None:
+        """If the file's first sentence has no end mark, `words` gains this one where it has none."""
+        if len(words) > 5 * MAX_SENTENCE_WORDS:
+            raise self._too_long()
+        bare = [word for word in words if word not in BRACKETS] if "[" in words or "]" in words else words
+        if bare and bare[-1] not in END_MARKS and (self.unmarked or not self.tokens):
+            self.unmarked, bare = True, [*bare, end_mark]
+            words.append(end_mark)
+        if len(bare) < 2 or bare[-1] not in self.end_marks:
             raise DataError(
-                f"the {side} {' '.join(words)!r} is not a sentence that ends in "
-                f"{' or '.join(map(repr, end_marks))}. Complete it."
+                f"the {self.side} {' '.join(bare)!r} is not a sentence that ends in "
+                f"{' or '.join(map(repr, self.end_marks))}. Complete it."
             )
-        try:
-            self.tokens.append([*map(self.ids.__getitem__, words[:-1]), self.grammar.ids[words[-1]]])
-        except KeyError as error:
-            raise self._unknown(error.args[0]) from None
-        self.depths.append(_bracket_depths(layout) if layout else ())
+        for mark in END_MARKS:
+            if mark in bare[:-1]:
+                raise DataError(
+                    f"{mark!r} stands inside a sentence. Write one sentence on each side, or set `task: none`."
+                )
+        layout = (
+            "".join([word if word in BRACKETS else "w" for word in words]) if len(bare) < len(words) else ""
+        )
+        self.add(bare, depths=_bracket_depths(layout) if layout else ())
 
     def done(self) -> Sentences:
         tokens = pad_rows(self.tokens)
         return Sentences(tokens, widen(pad_rows(self.depths), tokens.shape[1]))
 
-    def _too_long(self, side: str) -> DataError:
-        return DataError(f"the {side} is past the limit of {MAX_SENTENCE_WORDS} words. Remove the line.")
-
-    def _unknown(self, word: str) -> DataError:
-        if word in END_MARKS:
-            return DataError(
-                f"{word!r} stands inside a sentence. Write one sentence on each side of the tab."
-            )
-        others = [name for name in BUNDLED if name != self.grammar.name and word in load_grammar(name).ids]
-        hint = f"The grammar {others[0]} has it." if others else suggest(word, self.ids)
-        return DataError(
-            f"{word!r} is not a word of the grammar {self.grammar.name}. Correct it, or set grammar to one "
-            f"that has it. {hint}".strip()
-        )
+    def _too_long(self) -> DataError:
+        return DataError(f"the {self.side} is past the limit of {MAX_SENTENCE_WORDS} words. Remove the line.")
 
 
 @lru_cache(maxsize=100_000)

@@ -19,10 +19,12 @@ from grammar.errors import (
     DataError,
     suggest,
 )
-from grammar.formats.textfile import read_lines, split_fields, stamp, tokenize
-from grammar.language.trees import Tree, literal
+from grammar.formats.textfile import read_lines, stamp, tokenize
+from grammar.language.notation import Written, read_rules
+from grammar.language.trees import Tree, literal, paradigm
 
-BUNDLED = ("mccoy2020", "mulligan2021")
+BUNDLED = ("mccoy2020", "mulligan2021", "recursive")
+NO_GRAMMAR = "none"
 START, END_MARKS, BRACKETS = "SOS", (".", "?"), ("[", "]")
 _MOST_NODES = 250_000
 
@@ -43,6 +45,7 @@ class Grammar:
     classes: dict[str, dict[str, float]]  # word class -> word -> probability
     words: list[str]  # by id: the start token, the end marks, then in the order of the file
     digest: str
+    notes: tuple[str, ...] = ()  # on likely mistakes in the file
     # Trees share their equal parts, which saves most of the time and memory that they would take.
     _nodes: dict[object, Tree] = field(default_factory=dict, repr=False)
 
@@ -103,6 +106,9 @@ class Grammar:
         return nodes.get(phrase) or nodes.setdefault(phrase, Tree(*phrase))
 
 
+_EMPTY = Grammar(NO_GRAMMAR, None, {}, {}, [START, *END_MARKS], NO_GRAMMAR)
+
+
 def grammar_path(name: str) -> Path:
     """The file of a bundled grammar, or the path itself."""
     if name in BUNDLED:
@@ -116,27 +122,15 @@ def grammar_path(name: str) -> Path:
 
 
 def load_grammar(name: str) -> Grammar:
+    if name == NO_GRAMMAR:
+        return _EMPTY
     return _load(name, stamp(grammar_path(name)))
 
 
 @lru_cache(maxsize=16)
 def _load(name: str, _stamp: object) -> Grammar:
-    paper = None
-    weights: dict[str, list[tuple[float, tuple[str, ...]]]] = {}
-    first_use: dict[str, int] = {}
-    for number, line in enumerate(read_lines(grammar_path(name), MAX_GRAMMAR_BYTES), 1):
-        where, line = f"{name}, line {number}", " ".join(split_fields(line))
-        if line.lstrip().startswith("#:"):
-            paper = _paper(line, where)
-        elif fields := re.split(r"(?:^|\s)#", line)[0].split():
-            if not weights and fields[0].lower() in ("weight", "weights"):
-                continue
-            weight = _weight(fields, where)
-            weights.setdefault(fields[1], []).append((weight, tuple(fields[2:])))
-            for part in fields[2:]:
-                first_use.setdefault(part, number)
-    if not weights:
-        raise DataError(f"{name} has no rules. Write one per line, as weight<TAB>left<TAB>right.")
+    written = read_rules(name, read_lines(grammar_path(name), MAX_GRAMMAR_BYTES), BUNDLED)
+    paper, weights, first_use = written.paper, written.rules, written.first_use
     words = {part: number for part, number in first_use.items() if part not in weights}
     _check_words(name, words, list(weights))
     phrases: dict[str, list[Rule]] = {}
@@ -167,27 +161,37 @@ def _load(name: str, _stamp: object) -> Grammar:
         )
     vocabulary = list(dict.fromkeys([START, *END_MARKS, *words]))
     digest = hashlib.sha256(json.dumps([paper, phrases, classes, vocabulary]).encode()).hexdigest()
-    return Grammar(name, paper, phrases, classes, vocabulary, digest)
+    notes = (*_likely_tags(name, words, phrases), *_unreachable(name, written, phrases))
+    return Grammar(name, paper, phrases, classes, vocabulary, digest, notes)
 
 
-def _paper(line: str, where: str) -> str:
-    fields = line.lstrip()[2:].split()
-    if len(fields) != 2 or fields[0] != "paper" or fields[1] not in BUNDLED:
-        options = " or ".join(f"'#: paper {paper}'" for paper in BUNDLED)
-        raise DataError(f"{where}: {line.strip()!r} is not understood. Write {options}, or remove the colon.")
-    return fields[1]
+def _likely_tags(name: str, words: dict[str, int], phrases: dict[str, list[Rule]]) -> Iterator[str]:
+    """Capitals or angle brackets, written straight into a phrase."""
+    inline = {part for rules in phrases.values() for rule in rules for part in rule.right}
+    tags = [
+        w for w in words if literal(w) in inline and re.fullmatch(r"[A-Z][A-Z\d-]+|[A-Z]\w*\d|[<{@$%].+", w)
+    ]
+    if tags:
+        yield (
+            f"{name}, line {words[tags[0]]}: there is no rule for {', '.join(tags)}, so each is a word of the "
+            f"sentences. If they are tags, add the line '#: tags {' '.join(tags)}'; if symbols, add their rules."
+        )
 
 
-def _weight(fields: list[str], where: str) -> float:
-    if len(fields) < 3 or fields[2] in ("->", "-->", "→"):
-        raise DataError(f"{where}: {' '.join(fields)!r} is not a rule. Write weight<TAB>left<TAB>right.")
-    try:
-        weight = float(fields[0])
-    except ValueError:
-        weight = math.nan
-    if not 0 <= weight < math.inf:
-        raise DataError(f"{where}: the weight is {fields[0]!r}. Write a number from 0 up, such as 1 or 0.5.")
-    return weight
+def _unreachable(name: str, written: Written, phrases: dict[str, list[Rule]]) -> Iterator[str]:
+    """A word class also counts as reached if a task can make it from another: a form, or a copula."""
+    pending, reached = [symbol for symbol in phrases if symbol.partition("_")[0] == "ROOT"], set[str]()
+    while pending:
+        if (symbol := pending.pop()) not in reached:
+            reached.add(symbol)
+            pending += [part for _, right in written.rules.get(symbol, ()) for part in right]
+    forms = {"Cop", *map(paradigm, reached)}
+    lost = [s for s in written.defined if s not in reached and (s in phrases or paradigm(s) not in forms)]
+    if reached and lost:
+        yield (
+            f"{name}, line {written.defined[lost[0]]}: no rule leads from ROOT to {', '.join(lost[:8])}, so no "
+            f"sentence is drawn with {'them' if lost[1:] else 'it'}. Use each in a rule, or check its spelling."
+        )
 
 
 def _check_words(name: str, words: dict[str, int], symbols: list[str]) -> None:
@@ -197,11 +201,17 @@ def _check_words(name: str, words: dict[str, int], symbols: list[str]) -> None:
     for text, number in words.items():
         if text in (START, "?", *BRACKETS):
             raise DataError(f"{name}, line {number}: {text!r} is reserved. Remove it from the grammar.")
+        if re.fullmatch(r"\[.+\]", text):
+            raise DataError(
+                f"{name}, line {number}: {text!r} looks like a tag. Remove the tag, or declare it in a line "
+                f"'#: tags {text}'."
+            )
         if tokenize(text) != [text]:
             raise DataError(f"{name}, line {number}: {text!r} holds a mark. Put a space before the mark.")
         category = text.partition("_")[0]
         looks_like_symbol = category[:1].isupper() and (category in categories or category != text)
         if looks_like_symbol or (category != text and text.lower() in lowered):
             raise DataError(
-                f"{name}, line {number}: the symbol {text!r} has no rule. Add one. {suggest(text, symbols)}"
+                f"{name}, line {number}: the symbol {text!r} has no rule. Add one. {suggest(text, symbols)} "
+                f"If it is a tag, add the line '#: tags {text}'."
             )

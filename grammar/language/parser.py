@@ -14,6 +14,9 @@ Symbol = str | tuple[str, ...]  # a tuple stands for the tail of a long rule
 Entry = tuple[float, Derivation]  # log-probability and choices
 Cell = dict[Symbol, Entry]
 _MOST_CELLS = 1_000_000
+ALWAYS_PARSED = 40
+"""Words. An ambiguous grammar takes cubic time, so longer sentences share an allowance of steps."""
+_ALLOWANCE, _ALLOWANCE_PER_SENTENCE = 2_000_000, 5_000
 
 
 class Parser:
@@ -56,11 +59,20 @@ class Parser:
         ]
         self._classes = list(self._letters)
         self._cells: dict[str, Cell] = {}
+        self._starts: dict[str, tuple[tuple[int, Cell], ...]] = {}
+        self._steps_left = _ALLOWANCE
+        self.given_up = 0
+        """How many long sentences were not parsed, for want of steps."""
 
     def parse(self, words: list[int], starts: list[str]) -> Shape | None:
         """`words` ends with the full stop, which the grammar may or may not have."""
         if len(self._cells) > _MOST_CELLS:
             self._cells.clear()
+            self._starts.clear()
+        self._steps_left += _ALLOWANCE_PER_SENTENCE
+        if len(words) > ALWAYS_PARSED and self._steps_left < 0:
+            self.given_up += 1
+            return None
         for spelling in self._spelling:
             text = "".join([spelling[word] for word in words])
             for span in (text, text[:-1]):
@@ -86,10 +98,18 @@ class Parser:
         if (cell := cells.get(span)) is not None:
             return cell
         cell = dict.fromkeys(self._classes[ord(span)], (0.0, ())) if len(span) == 1 else {}
-        for split in range(1, len(span)):
-            if (left := cells.get(span[:split])) is None:
-                left = self._cell(span[:split])
-            if left and (right := self._cell(span[split:])):
+        starts: tuple[tuple[int, Cell], ...] = ()  # the beginnings of the span that can open a longer phrase
+        if len(span) > 1:
+            shorter, starts = self._cell(span[:-1]), self._starts[span[:-1]]
+            if not self._binary.keys().isdisjoint(shorter):
+                starts += ((len(span) - 1, shorter),)
+        self._starts[span] = starts
+        self._steps_left -= len(starts)
+        for split, left in starts:
+            if (right := cells.get(span[split:])) is None:
+                right = self._cell(span[split:])
+            if right:
+                self._steps_left -= 10
                 self._combine(left, right, cell)
         pending = list(cell)
         while pending:

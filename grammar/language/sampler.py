@@ -16,10 +16,11 @@ from grammar.errors import MAX_DEPTH, MAX_SENTENCE_WORDS
 from grammar.language.arrays import Array
 from grammar.language.cfg import Grammar
 from grammar.language.counting import count_sentences
+from grammar.language.nesting import nesting
 from grammar.language.templates import Batch, Shape, Templates
 
 SAMPLER_VERSION = 1
-_FIRST_BATCH, _LARGEST_BATCH = 64, 4096
+_FIRST_BATCH, LARGEST_BATCH = 64, 4096
 
 
 class Stream:
@@ -45,19 +46,31 @@ class _Choice:
     then: list[list["_Choice"]]
 
 
-def batches(templates: Templates, start: str, stream: Stream) -> Iterator[Batch]:
-    """Endless. Batches grow, so that a small dataset is quick."""
-    grammar, size = templates.grammar, _FIRST_BATCH
+def shape_batches(
+    grammar: Grammar, start: str, stream: Stream, depth: int | None = None, exact: bool = False
+) -> Iterator[list[Shape]]:
+    """Endless. Batches grow, so that a small dataset is quick. Modifiers nest at most, or exactly, `depth` deep."""
+    size = _FIRST_BATCH
     count_sentences(grammar, start)  # refuses a grammar whose derivations would not end
-    bounds, starts = _word_bounds(grammar)
     while True:
-        shapes = _draw_shapes(grammar, start, stream, size)
-        classes = np.maximum(templates.classes(shapes), 0)
-        places = (
-            np.searchsorted(bounds, classes + stream.uniform(*classes.shape), side="right") - starts[classes]
-        )
-        yield Batch(shapes, places)
-        size = min(2 * size, _LARGEST_BATCH)
+        if depth is None:
+            yield _draw_shapes(grammar, start, stream, size)
+        else:
+            yield nesting(grammar).draw(start, depth, exact, stream.random, size)
+        size = min(2 * size, LARGEST_BATCH)
+
+
+def with_words(templates: Templates, shapes: list[Shape], stream: Stream) -> Batch:
+    bounds, starts = _word_bounds(templates.grammar)
+    classes = np.maximum(templates.classes(shapes), 0)
+    places = np.searchsorted(bounds, classes + stream.uniform(*classes.shape), side="right") - starts[classes]
+    return Batch(shapes, places)
+
+
+def batches(templates: Templates, start: str, stream: Stream) -> Iterator[Batch]:
+    return (
+        with_words(templates, shapes, stream) for shapes in shape_batches(templates.grammar, start, stream)
+    )
 
 
 def _draw_shapes(grammar: Grammar, start: str, stream: Stream, size: int) -> list[Shape]:

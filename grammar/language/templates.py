@@ -68,28 +68,28 @@ class Templates:
                 fits[shape] = False
         return np.array([fits[shape] for shape in shapes], dtype=bool)
 
-    def holds(self, condition: Condition, batch: Batch, source: Sentences) -> Array:
+    def holds(self, condition: Condition, shapes: list[Shape], source: Sentences) -> Array:
         def compared(tree: Tree) -> tuple[int, int]:
             answer = condition(tree)
             if isinstance(answer, Differ):
                 return answer.first.position, answer.second.position
             return 0, -1 if answer else 0  # the first word differs from padding, and never from itself
 
-        pairs = np.array(self._each(batch.shapes, condition, compared), dtype=np.int64).reshape(-1, 2)
+        pairs = np.array(self.each(shapes, condition, compared), dtype=np.int64).reshape(-1, 2)
         words = np.take_along_axis(widen(source.tokens, source.tokens.shape[1] + 1), pairs, axis=1)
         return np.asarray(words[:, 0] != words[:, 1])
 
     def facts(self, shapes: list[Shape]) -> dict[str, Array]:
         if self.task.facts is None or not shapes:
             return {}
-        rows = self._each(shapes, self.task.facts, self.task.facts)
+        rows = self.each(shapes, self.task.facts, self.task.facts)
         names = list(rows[0])
         if any(row.keys() != rows[0].keys() for row in rows):
             raise DataError(f"task {self.name}: `facts` must return the same names for every sentence.")
         return dict(zip(names, pad_rows([[row[name] for name in names] for row in rows]).T, strict=True))
 
     def _packed(self, shapes: list[Shape], rule: Callable[[Tree], Tree]) -> list[bytes]:
-        return self._each(shapes, rule, lambda tree: self._pack(rule(tree), tree))
+        return self.each(shapes, rule, lambda tree: self._pack(rule(tree), tree))
 
     def _templates(self, shapes: list[Shape], rule: Callable[[Tree], Tree]) -> Array:
         packed = self._packed(shapes, rule)
@@ -97,7 +97,8 @@ class Templates:
         data = b"".join([template.ljust(size, b"\xff") for template in packed])
         return np.frombuffer(data, dtype=np.int16).reshape(len(shapes), size // 6, 3)
 
-    def _each(self, shapes: Sequence[Shape], key: object, function: Callable[[Tree], T]) -> list[T]:
+    def each(self, shapes: Sequence[Shape], key: object, function: Callable[[Tree], T]) -> list[T]:
+        """The function's value on the tree of each shape. Values are remembered under the key."""
         known = self._results.setdefault(key, {})
         results: list[Any] = list(map(known.get, shapes))
         for row in [row for row, result in enumerate(results) if result is None]:

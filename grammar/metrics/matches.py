@@ -10,5 +10,5 @@ def exact(example: Example, output: list[str]) -> bool:
 
 
 @metric("pos")
-def same_parts_of_speech(example: Example, output: list[str]) -> bool:
-    return example.lexicon.same_tags(output, example.target)
+def same_parts_of_speech(example: Example, output: list[str]) -> bool | None:
+    return example.lexicon.same_tags(output, example.target) if example.lexicon.stem else None

@@ -4,13 +4,14 @@ import math
 import traceback
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from grammar.datasets.dataset import Dataset
 from grammar.errors import DataError, suggest
-from grammar.formats.textfile import tokenize
 from grammar.language.arrays import PAD, Array
 from grammar.language.cfg import BRACKETS
 from grammar.metrics.metric import REGISTERED, Metric
@@ -27,7 +28,7 @@ _PREPOSED = {"1": "the first", "2": "the second", "o": "one that is not in the i
 METRICS: dict[str, str] = {
     "test_exact": "The test output is the target, word for word.",
     "test_pos": "The test output has the target's parts of speech.",
-    "gen_hierarchical": "The task's headline metric, where the gen targets follow the hierarchical rule.",
+    "gen_hierarchical": "The task's headline metric, on the gen examples where it tells the two rules apart.",
     "gen_exact": "The gen output is the target, word for word.",
     "gen_pos": "The gen output has the target's parts of speech.",
     "gen_first_word": "The first word is the target's.",
@@ -52,6 +53,9 @@ METRICS: dict[str, str] = {
 }
 
 
+_telling: WeakKeyDictionary[Dataset, dict[object, Array]] = WeakKeyDictionary()
+
+
 class Count(NamedTuple):
     hits: float
     """The sum of the values, which for a metric of truth values is a whole number."""
@@ -68,6 +72,9 @@ def score(
     with_task: bool = True,
 ) -> dict[str, Count]:
     """These metrics and the task's own, by column name. `rows` says which examples the predictions are for."""
+    if (own := split_name.removeprefix("gen_")) in dataset.gen_sets and own != split_name:
+        found = score(dataset.gen_sets[own], "gen", predictions, rows, metrics=metrics, with_task=with_task)
+        return {split_name + column.removeprefix("gen"): count for column, count in found.items()}
     if split_name not in dataset.splits:
         raise DataError(f"There is no split {split_name!r}. {suggest(split_name, dataset.splits)}")
     split = dataset.splits[split_name]
@@ -90,9 +97,38 @@ def score(
         task = dataset.target_task
         counts |= _tally(_apply(f"of the task {dataset.task}", task.metrics, pairs))
         if dataset.gen_rule == "hierarchical" and task.headline in counts:
-            counts["hierarchical"] = counts[task.headline]
+            if dataset.bundled or (telling := telling_apart(dataset, metrics)[chosen]).all():
+                counts["hierarchical"] = counts[task.headline]
+            elif values := [
+                v for v in _headlines(dataset, metrics, list(compress(pairs, telling))) if v is not None
+            ]:
+                counts["hierarchical"] = Count(_total(task.headline, values), len(values))
     named = {f"{split_name}_{name}": count for name, count in counts.items()}
     return {name: named[name] for name in METRICS if name in named} | named
+
+
+def _headlines(dataset: Dataset, metrics: Metrics, pairs: list[tuple[Example, list[str]]]) -> list[Any]:
+    task = dataset.target_task
+    values = [
+        found.get(task.headline) for found in _apply(f"of the task {dataset.task}", task.metrics, pairs)
+    ]
+    if task.headline in metrics and all(value is None for value in values):
+        return _apply(task.headline, metrics[task.headline].function, pairs)
+    return values
+
+
+def telling_apart(dataset: Dataset, metrics: Metrics) -> Array:
+    """For each gen example, whether the headline metric is known to score the target above the linear output."""
+    task = dataset.target_task
+    key = task, metrics.get(task.headline)
+    if key not in (known := _telling.setdefault(dataset, {})):
+        gen = dataset.splits["gen"]
+        examples = [] if gen.rival is None else _examples(dataset, "gen", np.arange(len(gen)))
+        right = _headlines(dataset, metrics, [(example, example.target) for example in examples])
+        wrong = _headlines(dataset, metrics, [(example, example.linear or []) for example in examples])
+        above = [a is not None and b is not None and a > b for a, b in zip(right, wrong, strict=True)]
+        known[key] = np.array(above or [False] * len(gen), dtype=bool) & (gen.rules_differ == 1)
+    return known[key]
 
 
 def _apply(name: str, function: Callable[..., Any], pairs: list[tuple[Example, list[str]]]) -> list[Any]:
@@ -132,7 +168,7 @@ def _tally(results: list[Mapping[str, bool]]) -> dict[str, Count]:
 
 def _outputs(dataset: Dataset, predictions: Array | Sequence[str]) -> list[list[str]]:
     if isinstance(predictions[0], str):
-        return [[word for word in tokenize(text) if word not in BRACKETS] for text in predictions]
+        return list(map(dataset.tokens, predictions))
     ids = np.asarray(predictions)
     if ids.ndim != 2 or ids.dtype.kind not in "iu" or ((ids < PAD) | (ids >= len(dataset.vocabulary))).any():
         raise DataError(
@@ -143,7 +179,7 @@ def _outputs(dataset: Dataset, predictions: Array | Sequence[str]) -> list[list[
 
 def _examples(dataset: Dataset, split_name: str, rows: Array) -> list[Example]:
     split, lexicon = dataset.splits[split_name], dataset.lexicon
-    sources, targets = (dataset.word_lists(side[rows], BRACKETS) for side in (split.source, split.target))
+    sources, targets = dataset.sentences(split.source[rows]), dataset.word_lists(split.target[rows], BRACKETS)
     outputs: list[Sequence[list[str] | None]] = [[None] * len(rows)] * 2
     if split.rival is not None:
         rivals = dataset.word_lists(split.rival[rows], BRACKETS)
@@ -153,6 +189,6 @@ def _examples(dataset: Dataset, split_name: str, rows: Array) -> list[Example]:
         for known, value in zip(facts, values[rows].tolist(), strict=True):
             known[name] = value
     return [
-        Example(source[:-1], target, hierarchical, linear, known, lexicon)
+        Example(source, target, hierarchical, linear, known, lexicon)
         for source, target, hierarchical, linear, known in zip(sources, targets, *outputs, facts, strict=True)
     ]

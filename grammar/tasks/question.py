@@ -34,6 +34,12 @@ def two_of_opposite_polarity(sentence: Tree) -> bool | Differ:
     return len(auxiliaries) == 2 and auxiliaries[0].label == auxiliaries[1].label and Differ(*auxiliaries)
 
 
+def first_of_opposite_polarity(sentence: Tree) -> bool | Differ:
+    """The same for the first and the main auxiliary, among any number. Agreement then favours neither."""
+    pair = auxiliaries_differ(sentence)
+    return pair.first.label == pair.second.label and pair
+
+
 def facts(sentence: Tree) -> dict[str, int]:
     return {"subject": SHAPES.index(shape(subject(sentence)))}
 
@@ -83,4 +89,5 @@ _QUESTION = Task(
     withhold={"differing_auxiliaries": auxiliaries_differ},
 )
 _MCCOY = replace(_QUESTION, gen=two_of_opposite_polarity, balance="subject", train_first=True)
-TASKS["question"] = replace(_QUESTION, by_paper={"mccoy2020": _MCCOY})
+_NESTED = replace(_MCCOY, gen=first_of_opposite_polarity)
+TASKS["question"] = replace(_QUESTION, by_paper={"mccoy2020": _MCCOY, "recursive": _NESTED})

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from grammar.errors import DataError, suggest
@@ -80,9 +81,24 @@ class Task:
 
 TASKS: dict[str, Task] = {}
 
+NO_TASK = "none"
+SEPARATOR, END = "<sep>", "<end>"
+"""Under `task: none` a model gets these after each source and each target. No text shows them."""
+_PLAIN = Task(
+    (SEPARATOR, SEPARATOR), lambda tree: tree, lambda tree: tree, metrics=lambda *_: {}, headline="exact"
+)
+
+
+@lru_cache(maxsize=64)
+def with_markers(task: Task, markers: tuple[str, str]) -> Task:
+    forms = {paper: with_markers(form, markers) for paper, form in task.by_paper.items()}
+    return replace(task, markers=markers, by_paper=forms)
+
 
 def get_task(tasks: Mapping[str, Task], name: str, paper: str | None) -> Task:
     if name not in tasks:
+        if name == NO_TASK:
+            return _PLAIN
         raise DataError(
             f"There is no task {name!r}. {suggest(name, tasks)} A task of your own must be loaded first."
         )

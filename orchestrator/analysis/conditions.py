@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from orchestrator.analysis.results import HEADLINES, LEARNED, TRAINING_MEASURES, Results, Row, is_metric
+from orchestrator.spec.paths import short_names
 
 FINISHED = pl.col("status") == "finished"
 
@@ -48,9 +49,15 @@ class Conditions:
         measures = [c for c in runs.columns if (is_metric(c) or c in TRAINING_MEASURES) and c not in by]
         runs = runs.with_columns(pl.col(measures).cast(pl.Float64))
         runs = runs.with_columns(pl.when(FINISHED & pl.col(m).is_finite()).then(m).alias(m) for m in measures)
+        accuracies = [m for m in ("test_exact", "dev_exact") if m in measures]
         runs = runs.with_columns(
-            gen=pl.coalesce(m for m in HEADLINES if m in measures), _learned=pl.col("test_exact") >= LEARNED
+            gen=pl.coalesce(m for m in HEADLINES if m in measures),
+            _learned=pl.coalesce(accuracies) >= LEARNED,
         )
+        self.accuracy = "test_exact"
+        """What says whether a run learned the task, in words."""
+        if runs["_learned"].count() > runs["test_exact"].count():
+            self.accuracy = "test_exact, or else dev_exact," if runs["test_exact"].count() else "dev_exact"
         first = ["gen_hierarchical", "gen", "test_exact"]
         rest = sorted((m for m in measures if m not in first), key=lambda m: not is_metric(m))
         self.measures = first + [m for m in rest if runs[m].count()]
@@ -59,7 +66,8 @@ class Conditions:
             "gen" if runs["gen"].count() > runs["gen_hierarchical"].count() else "gen_hierarchical"
         )
         if not runs["gen"].count():
-            self.headline = next((m for m in self.measures[3:] if m.startswith("gen_")), self.headline)
+            others = [*self.gen_set_scores.values(), *(m for m in self.measures[3:] if m.startswith("gen_"))]
+            self.headline = next((m for m in others if m in self.measures), self.headline)
 
         if by:
             self.table = _in_order(runs.select(by).unique(maintain_order=True)).with_row_index("_condition")
@@ -72,6 +80,16 @@ class Conditions:
         return self.table.height
 
     @cached_property
+    def gen_set_scores(self) -> dict[str, str]:
+        """The column that stands for each gen set: its hierarchical score if it has one, and else exact match."""
+        columns = {name: [f"gen_{name}_hierarchical", f"gen_{name}_exact"] for name in self.results.gen_sets}
+        return {
+            name: both[both[0] not in self.measures]
+            for name, both in columns.items()
+            if both[1] in self.measures
+        }
+
+    @cached_property
     def axes(self) -> list[str]:
         """`by` without the settings that merely repeat others."""
         axes = list(self.by)
@@ -80,11 +98,22 @@ class Conditions:
             rest = [a for a in axes if a != setting]
             if rest and setting not in self.results.correlate and self.table.n_unique(rest) == len(self):
                 axes = rest
-        return axes
+        if "label" not in axes:
+            return axes
+        named = self.table.n_unique("label")
+        said = [
+            a
+            for a in axes
+            if a not in self.results.correlate and self.table.n_unique(list({"label", a})) == named
+        ]
+        return ["label", *(a for a in axes if a not in said)]
 
     @cached_property
     def settings(self) -> list[Row]:
-        return [{a: row[a] for a in self.axes} for row in self.table.iter_rows(named=True)]
+        """Of each condition, with paths cut to the parts that tell them apart."""
+        names = {a: short_names(self.table[a]) for a in self.axes if self.table[a].dtype == pl.String}
+        rows = self.table.iter_rows(named=True)
+        return [{a: names[a][row[a]] if a in names else row[a] for a in self.axes} for row in rows]
 
     @cached_property
     def labels(self) -> list[str]:

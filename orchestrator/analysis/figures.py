@@ -98,6 +98,21 @@ def results(conditions: Conditions, axes: list[Axis], data: dict[str, pl.DataFra
     return [found] if any(axis.kind != "trend" for axis in axes) else [[figure] for figure in found]
 
 
+def gen_sets(conditions: Conditions, data: dict[str, pl.DataFrame]) -> list[list[Figure]]:
+    scores = conditions.gen_set_scores
+    if not scores or len(conditions) > MOST_BARS:
+        return []
+    main = [conditions.headline] * bool(conditions.runs["gen"].count())
+    metrics, states = [*main, *scores.values()], _states(data["runs"], but="diverged")
+    panels = [
+        Panel(metric, max(640 // len(metrics), 60), title)
+        for metric, title in zip(metrics, ["main"] * len(main) + [*scores], strict=True)
+    ]
+    chart = plots.boxes(panels, states, len(conditions), data["runs"].height > DENSE)
+    caption = "Each panel is a gen set, scored by its headline metric. Each point is a run."
+    return [[Figure("gen_sets", "By gen set", caption, chart)]]
+
+
 def errors(conditions: Conditions, axes: list[Axis], data: dict[str, pl.DataFrame]) -> list[list[Figure]]:
     axis, summary = _only_axis(conditions, axes), data["conditions"]
     kinds = []

@@ -63,12 +63,12 @@ def _cells(conditions: Conditions, summary: pl.DataFrame) -> tuple[list[str], li
     gen = conditions.headline
     header = [*conditions.axes, "finished", "learned", "test_exact", gen, "95% CI", "hierarchical"]
     rows = []
-    for row in summary.iter_rows(named=True):
+    for row, settings in zip(summary.iter_rows(named=True), conditions.settings, strict=True):
         share = f"{row['hierarchical_runs']}/{row['hierarchical_of']} "
         share += _bracket(row["hierarchical_share_low"], row["hierarchical_share_high"], 2)
         rows.append(
             [
-                *(show(row[axis]) or "-" for axis in conditions.axes),
+                *(show(settings[axis]) or "-" for axis in conditions.axes),
                 f"{row['finished']}/{row['planned']}",
                 str(row["learned"]),
                 _spread(row, "test_exact"),
@@ -84,7 +84,7 @@ def _note(conditions: Conditions, summary: pl.DataFrame) -> str:
     note = (
         "Median (quartiles) over finished runs, "
         f"and the bootstrap interval of the {conditions.headline} median. "
-        "Learned: test_exact of 0.5 or more. Hierarchical: learned runs with gen_hierarchical above 0.5, "
+        f"Learned: {conditions.accuracy} of 0.5 or more. Hierarchical: learned runs with gen_hierarchical above 0.5, "
         "and the Wilson interval of their share."
     )
     if summary["runs_below_half_test"].sum():

@@ -14,6 +14,7 @@ MOST_COLUMNS = 12  # of a heat table
 LEARNED, UNLEARNED = "learned", "did not learn"
 MEANINGS = METRICS | {
     "gen": "The task's headline metric against the gen targets, whichever rule those follow.",
+    "gen_variation": "The mean absolute change of gen_hierarchical from one evaluation to the next.",
     "dev_exact": "Exact match on the dev set.",
     "steps": "Training steps taken.",
     "best_step": "The step of the best dev evaluation.",
@@ -85,7 +86,7 @@ def metrics(conditions: Conditions) -> list[Metric]:
         values = conditions.runs[name].drop_nulls().to_numpy()
         if name == conditions.headline or (len(values) and name != "gen"):
             low, high = float(values.min(initial=0)), float(values.max(initial=0))
-            share = low >= 0 and high <= 1 and name != "gen_log_odds"
+            share = low >= 0 and high <= 1 and not name.endswith("_log_odds")
             found.append(Metric(name, MEANINGS.get(name, ""), (0, 1) if share else (low, high or 1)))
     return found
 

@@ -8,6 +8,7 @@ import polars as pl
 from orchestrator.analysis.conditions import Conditions, show
 from orchestrator.analysis.page import Text
 from orchestrator.analysis.results import LEARNED, Row
+from orchestrator.spec.paths import short_names
 
 INTRODUCED = (
     "grammar",
@@ -34,7 +35,9 @@ def fixed_settings(conditions: Conditions) -> dict[str, str]:
     """The settings that every run shares."""
     outcomes = {"run_id", "status", "error", "quick", "gen", *conditions.measures}
     return {
-        column.name: show(column.to_list()[0])
+        column.name: show(
+            *short_names(column.to_list() if column.dtype == pl.String else [show(column[0])]).values()
+        )
         for column in conditions.runs.head(1)
         if column.name not in outcomes
         and not column.name.startswith("_")
@@ -110,7 +113,7 @@ def _outcome(conditions: Conditions, total: Row) -> str:
     if not total["learned"] + total["runs_below_half_test"]:
         return "There is no test_exact, so nothing shows which runs learned the task."
     text = f"Of the {some(total['finished'], 'finished run')}, {total['learned']:,} learned the task "
-    text += "(test_exact of 0.5 or more)."
+    text += f"({conditions.accuracy} of 0.5 or more)."
     if scored := total["hierarchical_of"]:
         among = (
             "Of those"
@@ -156,9 +159,8 @@ def _multitask(statistics: Row) -> str:
 
 def _extremes(conditions: Conditions, summary: pl.DataFrame) -> str:
     median = "gen_hierarchical_median"
-    learned = summary.filter(pl.col("test_exact_median") >= LEARNED, pl.col("gen_hierarchical_n") > 1).sort(
-        median
-    )
+    accuracy = pl.coalesce(pl.col("^(test|dev)_exact_median$"))
+    learned = summary.filter(accuracy >= LEARNED, pl.col("gen_hierarchical_n") > 1).sort(median)
     if len(conditions) == 1 and (value := summary[median][0]) is not None:
         return f"The median gen_hierarchical is {value:.3f}."
     if learned[median].n_unique() < 2:

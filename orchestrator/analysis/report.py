@@ -13,7 +13,7 @@ from orchestrator.analysis.summary import by_condition, totals
 from orchestrator.errors import InputError
 
 OUR_FIGURE = re.compile(
-    r"(by_condition|few_shot|relative_clauses|(trend|heat)_\w+|errors_(first_word|auxiliaries|main_verb)"
+    r"(by_condition|gen_sets|few_shot|relative_clauses|(trend|heat)_\w+|errors_(first_word|auxiliaries|main_verb)"
     r"|curves_(dev_exact|gen_hierarchical|train_loss))\.(png|svg|pdf)"
 )
 

@@ -10,7 +10,7 @@ import polars as pl
 Row = dict[str, Any]
 
 STATUSES = ("finished", "diverged", "failed", "missing")
-LEARNED = 0.5  # a run learned the task when test_exact is at least this
+LEARNED = 0.5  # a run learned the task when test_exact, or without a test set dev_exact, is at least this
 HIERARCHICAL = 0.5  # and generalized hierarchically when gen_hierarchical is above this
 
 # Each task fills one of these. gen_hierarchical repeats it, except where the targets are linear.
@@ -37,6 +37,8 @@ class Results:
     """Whether a run, its condition aside, follows the paper's protocol at full size."""
     notes: list[str] = field(default_factory=list)
     """They stand at the top of the report."""
+    gen_sets: list[str] = field(default_factory=list)
+    """The names of the gen sets beside the main one."""
 
 
 def pooling_notes(headlines: Collection[str]) -> list[str]:

@@ -81,7 +81,11 @@ def totals(conditions: Conditions) -> dict[str, int]:
 def console_summary(results: Results) -> tuple[str, Row]:
     """Medians by condition and the sweep's correlations: as text, and as a dict ready for JSON."""
     conditions = Conditions(results)
-    metrics = list(dict.fromkeys(["test_exact", "gen_hierarchical", conditions.headline]))
+    metrics = list(
+        dict.fromkeys(
+            ["test_exact", "gen_hierarchical", conditions.headline, *conditions.gen_set_scores.values()]
+        )
+    )
     medians = [pl.col(m).median().round(12).alias(f"{m}_median") for m in metrics]
     table = _aggregate(conditions, medians).drop("_condition")
     found = correlations(conditions)
@@ -92,7 +96,7 @@ def console_summary(results: Results) -> tuple[str, Row]:
         lines.append(f"Showing {CONSOLE_ROWS} of {len(conditions):,} conditions; the report has them all.")
     if total["runs_below_half_test"]:
         lines.append(
-            "* Includes runs that did not learn the task (test_exact < 0.5): their score may be chance."
+            f"* Includes runs that did not learn the task ({conditions.accuracy} < 0.5): their score may be chance."
         )
     if left_out := [f"{total[status]:,} {status}" for status in STATUSES[1:] if total[status]]:
         lines.append(f"Left out of the medians: {', '.join(left_out)}.")
@@ -123,11 +127,12 @@ def _console_table(conditions: Conditions, table: pl.DataFrame) -> str:
         "test_exact": median("test_exact"),
         conditions.headline: [a + b for a, b in zip(median(conditions.headline), marks, strict=True)],
     }
-    names = {show(axis): [show(value) or "-" for value in table[axis]] for axis in conditions.axes}
+    numbers |= {m: median(m) for m in conditions.gen_set_scores.values() if m != conditions.headline}
+    names = {show(axis): [show(row[axis]) or "-" for row in conditions.settings] for axis in conditions.axes}
     width = sum(max(map(len, [name, *cells])) + 3 for name, cells in (names | numbers).items()) + 1
     if width > CONSOLE_WIDTH:
         room = CONSOLE_WIDTH - sum(max(map(len, [name, *cells])) + 3 for name, cells in numbers.items()) - 4
-        names = {"condition": ["\n".join(textwrap.wrap(text, room)) for text in conditions.labels]}
+        names = {"condition": ["\n".join(textwrap.wrap(text, max(room, 30))) for text in conditions.labels]}
     with pl.Config(
         tbl_rows=CONSOLE_ROWS,
         tbl_cols=-1,

@@ -56,6 +56,9 @@ def sweep_page(conditions: Conditions, summary: pl.DataFrame, statistics: Row) -
             Section(
                 "Beside the published results", tables.published(data, conditions, statistics["published"])
             ),
+            Section(
+                "Generalization sets", [*figures.gen_sets(conditions, data), *tables.gen_sets(conditions)]
+            ),
             Section("Few-shot gains", tables.few_shot(data, statistics["few_shot_gains"])),
             Section("Side tasks", tables.multitask(data, statistics)),
             Section("Kinds of error", [*figures.errors(conditions, axes, data)]),

@@ -70,6 +70,20 @@ def summary(data: Data) -> list[Block]:
     return [Table("conditions", columns, caption + STAR * starred)]
 
 
+def gen_sets(conditions: Conditions) -> list[Block]:
+    measures = {"main": conditions.headline} if conditions.runs["gen"].count() else {}
+    columns = [CONDITION]
+    for name, metric in (measures | conditions.gen_set_scores).items():
+        exact = "gen_exact" if metric in measures.values() else f"gen_{name}_exact"
+        columns += [
+            Column(m, f"{m}_median", "number")
+            for m in dict.fromkeys((metric, exact))
+            if m in conditions.measures
+        ]
+    caption = "The median of each gen set's headline metric, and of its whole-sentence accuracy."
+    return [Table("conditions", columns, caption)] * bool(conditions.gen_set_scores)
+
+
 def published(data: Data, conditions: Conditions, rows: list[Row]) -> list[Block]:
     if absent := lacking(conditions):
         return [Text(f"Nothing is compared, because the table has no column for {', '.join(absent)}.")]

@@ -100,6 +100,7 @@ class Driver:
         reused = len(ids) - len(missing)
         preflight.check_data(store, missing)
         preflight.check_models(store, missing)
+        preflight.tell_of_data(store, plan.runs)
         tell(superseded_notes(store, plan, missing))
         store.create()
         store.note_sweep(plan.title, ids)

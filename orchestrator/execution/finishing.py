@@ -1,7 +1,7 @@
 """Turns the runs that have ended into what the store keeps: predictions, metrics, curve and weights."""
 
-import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,24 +14,23 @@ from safetensors.numpy import save
 import grammar
 from grammar.metrics.scoring import Metrics
 from models.config import Architecture
-from models.stacking.examples import Buckets, Examples
+from models.family import ModelError
+from models.stacking.examples import Buckets
 from models.stacking.parameters import Weights
 from models.stacking.stack import Stack
 from models.training import order
-from models.training.decoding import Tick, log_probabilities, predict
+from models.training.decoding import Tick, predict
 from models.training.state import RunState
 from models.training.trainer import Probe
+from orchestrator.predicting import Unreadable, examples, gen_set_tables, known_values, log_odds
 from orchestrator.scoring import scores
 from orchestrator.spec.runs import Run
 from orchestrator.store import tables
+from orchestrator.store.datasets import gen_set_key
 from orchestrator.store.records import Record, extension_file
 from orchestrator.store.store import Store
 
 TRACKED_EXAMPLES = 500
-
-
-def examples(split: grammar.Split) -> Examples:
-    return Examples(split.source, split.target, split.source_tree, split.target_tree)
 
 
 def generalization_probe(
@@ -52,31 +51,6 @@ def generalization_probe(
         return [count.hits / count.total if count else None for count in counts]
 
     return probe
-
-
-def log_odds(stack: Stack, dataset: grammar.Dataset, tick: Tick | None = None) -> np.ndarray | None:
-    """Runs × gen examples: log P(hierarchical output) − log P(linear output).
-
-    None for a tree decoder, which is given each output's shape and so does not choose between the two.
-    """
-    gen = dataset.splits["gen"]
-    if (
-        gen.rival is None
-        or not len(gen)
-        or stack.architecture.family.reads_parses
-        or dataset.gen_rule == "neither"
-    ):
-        return None
-    target, rival = (
-        log_probabilities(
-            stack,
-            Buckets(Examples(gen.source, output, gen.source_tree), stack.architecture, stack.device),
-            tick,
-        )
-        for output in (gen.target, gen.rival)
-    )
-    odds = target - rival if dataset.gen_rule == "hierarchical" else rival - target
-    return odds if gen.rules_differ is None else np.where(gen.rules_differ == 1, odds, np.float32("nan"))
 
 
 def _curve(state: RunState) -> bytes:
@@ -103,6 +77,8 @@ class Decoded:
     outputs: dict[str, np.ndarray]
     """By split."""
     log_odds: np.ndarray | None
+    gen_sets: dict[str, bytes]
+    """Tables of predictions, by the names of their files."""
 
 
 def _kept(run: Run, state: RunState) -> Weights:
@@ -110,7 +86,11 @@ def _kept(run: Run, state: RunState) -> Weights:
 
 
 def decode(
-    ended: Sequence[tuple[Run, RunState]], dataset: grammar.Dataset, device: torch.device, tick: Tick
+    ended: Sequence[tuple[Run, RunState]],
+    dataset: grammar.Dataset,
+    device: torch.device,
+    tick: Tick,
+    store: Store,
 ) -> dict[str, Decoded]:
     """Those of the runs that have finished, in one stack, by their ids."""
     ended = [(run, state) for run, state in ended if state.ended == "finished"]
@@ -124,9 +104,19 @@ def decode(
         for name in ("test", "gen")
         if len(dataset.splits[name])
     }
-    odds = log_odds(stack, dataset, tick)
+    odds = log_odds(stack, dataset.splits["gen"], dataset.gen_rule, tick)
+    sets = {gen_set_key(run, gen_set): (run, gen_set) for run, _ in ended for gen_set in run.gen_sets}
+    more = {}
+    for key, (run, gen_set) in sets.items():
+        with suppress(Unreadable, ModelError, grammar.DataError):  # loading the run tries again, and says why
+            own = store.datasets.gen_set(run, gen_set)
+            more[tables.gen_set_file(key)] = gen_set_tables(stack, dataset.vocabulary, own, tick)
     return {
-        run.id: Decoded({name: each[i] for name, each in outputs.items()}, None if odds is None else odds[i])
+        run.id: Decoded(
+            {name: each[i] for name, each in outputs.items()},
+            None if odds is None else odds[i],
+            {name: each[i] for name, each in more.items()},
+        )
         for i, (run, _) in enumerate(ended)
     }
 
@@ -164,11 +154,8 @@ def finish(
         store.results.commit(record, contents)
         return
     outputs, shared = decoded.outputs, _sentences(dataset)
-    odds = (
-        []
-        if decoded.log_odds is None
-        else [v if math.isfinite(v) else None for v in decoded.log_odds.tolist()]
-    )
+    odds = known_values(decoded.log_odds)
+    contents |= decoded.gen_sets
     predictions: dict[str, list[Any]] = shared | {
         "prediction": [text for output in outputs.values() for text in dataset.texts(output)],
         "log_odds": [None] * (len(shared["split"]) - len(odds)) + odds,

@@ -51,7 +51,7 @@ class Job:
                 f"What this program registered cannot be sent to a worker ({error}). Put it in a file under "
                 "`extensions`, or train with Options(ray=False)."
             ) from None
-        runs = [[run.id, run.settings, run.data_key, run.lineage] for run in self.runs]
+        runs = [run.plain() for run in self.runs]
         sent = [[extension.path, extension.source] for extension in parts.extensions], pickled
         return json.dumps(asdict(replace(self, runs=[])) | {"runs": runs, "sent": sent})
 
@@ -60,7 +60,7 @@ class Job:
         values = json.loads(text)
         return cls(
             **values
-            | {"runs": [Run(*run) for run in values["runs"]], "options": Options(**values["options"])}
+            | {"runs": [Run.of(*run) for run in values["runs"]], "options": Options(**values["options"])}
         )
 
     def with_parts(self, runs: list[Run]) -> list[Run]:

@@ -6,6 +6,7 @@ import grammar
 import models
 from models.family import ModelError
 from orchestrator.console import tell
+from orchestrator.data_notes import data_notes
 from orchestrator.errors import InputError
 from orchestrator.spec.runs import Run
 from orchestrator.store.store import Store
@@ -25,12 +26,19 @@ def _one_of_each(runs: Iterable[Run]) -> Iterable[Run]:
     return sorted(distinct.values(), key=lambda run: run.data_key)
 
 
+def tell_of_data(store: Store, runs: Sequence[Run]) -> None:
+    try:
+        store.create()
+        tell(data_notes(store, runs, keep=True))
+    except grammar.DataError as error:
+        raise InputError(str(error)) from None
+
+
 def check_data(store: Store, runs: Sequence[Run]) -> None:
     """Builds the datasets that come from the user's files: faults show now, and workers need only the store."""
     own = {key for key, run in {run.data_key: run for run in runs}.items() if grammar.named_files(run.data)}
     for run in _one_of_each(run for run in runs if run.data_key in own):
         dataset = built(store, run)
-        tell(dataset.notes)
         for name, split in dataset.splits.items():
             if len(split) and (side := run.architecture().unparsed(split.source_tree, split.target_tree)):
                 raise InputError(

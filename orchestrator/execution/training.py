@@ -96,7 +96,7 @@ class Training:
         self.cohort.release()
         leaving = [(self.runs[i], self.cohort.states[i]) for i in ended]
         decoded, facts = (
-            finishing.decode(leaving, self.dataset, self.cohort.device, self.tick),
+            finishing.decode(leaving, self.dataset, self.cohort.device, self.tick, self.store),
             self.provenance(),
         )
         for i in ended:

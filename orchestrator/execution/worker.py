@@ -35,6 +35,7 @@ from orchestrator.execution.packing import even_parts, measured_cost, pack
 from orchestrator.execution.process_state import repeatable_arithmetic
 from orchestrator.execution.provenance import processor, provenance
 from orchestrator.execution.training import Stopped, Training
+from orchestrator.predicting import examples
 from orchestrator.spec.runs import Run
 from orchestrator.store.faults import Fault, Faults, retired
 from orchestrator.store.leases import Lease
@@ -261,7 +262,7 @@ class Worker:
             if first.settings["track_generalization"]
             else None
         )
-        train, dev = (finishing.examples(dataset.splits[name]) for name in ("train", "dev"))
+        train, dev = (examples(dataset.splits[name]) for name in ("train", "dev"))
         configs, graphs = [run.config for run in runs], not (verdict and verdict.graph_fault)
         cohort = Cohort(architecture, first.protocol, configs, train, dev, device, states, probe, graphs)
         packing = {"runs": [run.id for run in runs], "started_at_steps": [state.step for state in states]}

@@ -25,7 +25,7 @@ _SECTIONS = (
     "description", "extensions", "base", "space", "tasks", "objective", "min_test_exact", "seeds", "budget",
     "batch", "prune", "confirm", "sampler_seed",
 )  # fmt: skip
-_RESERVED = {"seed": "Give `seeds`, a count.", "task": "List the tasks under `tasks`."}
+_RESERVED = {"seed": "Give `seeds`, a count.", "task": "List the tasks under `tasks`.", "label": "Remove it."}
 _QUICK_BUDGET, _QUICK_BATCH = 4, 2
 
 

@@ -36,6 +36,7 @@ class Score:
     seed: int
     status: str
     test_exact: float | None = None
+    """Without a test set, dev_exact."""
     gen_hierarchical: float | None = None
     gen_examples: int | None = None
     error: str | None = None
@@ -72,11 +73,11 @@ class Scorer:
         counts = grammar.score(
             dataset, "gen", [outputs[row] for row in rows], rows, metrics=run.parts.metrics
         )
-        gen, test_exact = counts.get("gen_hierarchical"), record.metrics.get("test_exact")
-        if gen is None or test_exact is None:
+        gen, test_exact = counts.get("gen_hierarchical"), record.metrics.get("test_exact", record.dev_exact)
+        if gen is None:
             raise InputError(
-                f"Run {run.id} ({run.settings['task']}) cannot be scored. A search needs a test set, and in each "
-                "half of the gen set examples whose targets follow the hierarchical rule. Raise gen_size, or check "
+                f"Run {run.id} ({run.settings['task']}) cannot be scored. A search needs, in each half of the "
+                "gen set, examples that tell the rules apart and have hierarchical targets. Raise gen_size, or check "
                 "the data with `hiersweep data`."
             )
         return Score(*known, test_exact, gen.hits / gen.total, gen.total)

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 from grammar import DataConfig, DataError
-from grammar.formats.files import find_files
+from grammar.formats.locating import find_files, locate
 from orchestrator.errors import InputError
 from orchestrator.searching.definition import Search
 from orchestrator.searching.space import Choices, Point, draw
@@ -18,6 +18,10 @@ from orchestrator.spec.runs import Resolver, Run, expand_cell
 from orchestrator.spec.settings import Settings
 
 _TRIES_PER_CHOICE, _SAMPLED_POINTS = 2000, 200
+
+
+def _lacks_test(data: DataConfig) -> bool:
+    return "test" not in locate(data).splits if data.data_files else not data.test_size
 
 
 class Planner:
@@ -45,9 +49,8 @@ class Planner:
         for run in runs:
             if run.settings.get("evidence") == "linear":
                 raise InputError("evidence: linear has no gen_hierarchical to search on. Use other evidence.")
-            for name in ("test_size", "gen_size"):
-                if run.settings.get(name) == 0:
-                    raise InputError(f"{name}: 0 leaves a search nothing to score. Raise it.")
+            if run.settings.get("gen_size") == 0:
+                raise InputError("gen_size: 0 leaves a search nothing to score. Raise it.")
         return runs
 
     def identity(self, point: Point) -> tuple[str, ...]:
@@ -102,6 +105,9 @@ class Planner:
         applying, parts = set[str]().union(*(run.settings for run in tried)), search.parts
         self.notes = [
             *search.notes,
+            *dict.fromkeys(self._resolver.notes),
+            *["There is no test set, so dev_exact stands in for test_exact."]
+            * any(map(_lacks_test, {run.data for run in tried})),
             *(
                 ignored.idle_note(name, layer.places[name], parts)
                 for layer in (search.base, search.space, search.overrides)

@@ -39,8 +39,17 @@ class Extension:
     def digest(self) -> str:
         return digest(self.source)
 
+    @property
+    def _module(self) -> str:
+        return f"hiersweep_extension_{self.digest}"
+
+    def names(self) -> dict[str, Any]:
+        """What the file defines. It registers nothing."""
+        additions((self,))
+        return vars(sys.modules[self._module])
+
     def execute(self) -> None:
-        name = f"hiersweep_extension_{self.digest}"
+        name = self._module
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = self.path
         linecache.cache[self.path] = len(self.source), None, self.source.splitlines(keepends=True), self.path

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import grammar
+from grammar.config import MIX
 from orchestrator.spec.extensions import additions
 from orchestrator.spec.parts import Parts
 from orchestrator.spec.runs import Run
@@ -13,11 +14,13 @@ from orchestrator.spec.settings import SETTINGS
 _GENERATED = "generated data, and not data_files"
 _APPLIES_TO = {
     **dict.fromkeys(
-        ("train_size", "dev_size", "test_size", "gen_size", "data_seed", "evidence", "side_tasks"), _GENERATED
+        ("train_size", "dev_size", "test_size", "gen_size", "data_seed", "evidence", "side_tasks", *MIX),
+        _GENERATED,
     ),
     "auxiliaries": "generated tense sentences of a grammar that has both forms, as mccoy2020 does",
     "withhold": "generated data with ambiguous evidence, for a task that has this choice",
     "shots": "training data",
+    "markers": "words other than the task's own",
     "hidden_size": "a model that takes it",
     "dropout": "a recurrent decoder, a Transformer, or a module that takes it",
     "attention": "a recurrent encoder and decoder, or a module that takes it",
@@ -29,7 +32,8 @@ _APPLIES_TO = {
 }
 _TRUE_ANYWAY = {
     "attention": "none", "dropout": 0, "teacher_forcing": 1, "cut_loss": False, "weight_decay": 0, "min_steps": 0,
-    "auxiliaries": False, "side_tasks": (), "data_files": None, "data_splits": None,
+    "auxiliaries": False, "side_tasks": (), "data_files": None, "data_splits": None, "markers": (),
+    "evidence": "ambiguous", "label": None, **dict.fromkeys(MIX),
 }  # fmt: skip
 """Values that describe a run rightly even where their setting does not apply."""
 

@@ -75,7 +75,7 @@ def _check(entries: Entries, place: str) -> None:
             if not all(hasattr(part, attribute) for attribute in needed):
                 raise InputError(f"{place}: the {kind} {name!r} is not {wanted}.")
     for name in entries.get("metric", ()):
-        if f"gen_{name}" in (*grammar.METRICS, *SETTINGS, "gen_log_odds"):
+        if f"gen_{name}" in (*grammar.METRICS, *SETTINGS, "gen_log_odds", "gen_variation"):
             raise InputError(f"{place}: the metric {name!r} would replace the column gen_{name}. Rename it.")
 
 

@@ -1,8 +1,9 @@
 """Resolves the paths that sweep files and flags name, also on a cluster that was sent copies of the files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 Located = dict[tuple[Path, str], Path]
 """What a path, as written, means in a folder."""
@@ -27,6 +28,18 @@ def recording() -> Iterator[Located]:
         yield _recordings[-1]
     finally:
         _recordings.pop()
+
+
+def short_names(values: Iterable[Any]) -> dict[Any, Any]:
+    """Each path as the fewest of its last parts that tell it from the others. Other values stay."""
+    distinct = dict.fromkeys(values)
+    paths = {v: Path(v).parts[1:] for v in distinct if isinstance(v, str) and Path(v).is_absolute()}
+    names = {value: value for value in distinct}
+    for length in range(1, max(map(len, paths.values()), default=0) + 1):
+        names |= {value: "/".join(parts[-length:]) for value, parts in paths.items()}
+        if len(set(names.values())) == len(names):
+            break
+    return names
 
 
 def redirect(located: Mapping[tuple[Path, str], Path]) -> None:

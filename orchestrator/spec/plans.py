@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
+from grammar.config import MIX
 from orchestrator.errors import InputError
 from orchestrator.limits import MAX_RUNS
 from orchestrator.spec import ignored
@@ -20,6 +21,9 @@ from orchestrator.spec.runs import Resolver, Run, expand_cell
 from orchestrator.spec.selection import Selection
 from orchestrator.spec.settings import DATA, Settings, cell_value
 from orchestrator.spec.sweeps import PER_POINT, Layer, Sweep
+
+_NULL_IS_A_VALUE = (*MIX, "markers", "label", "data_files")
+"""A run leaves these out when they are not set, and that tells it from runs that have them."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,17 @@ class Plan:
     @property
     def extensions(self) -> tuple[Extension, ...]:
         return self.parts.extensions
+
+    @property
+    def gen_sets(self) -> list[str]:
+        """Their names."""
+        return list(
+            dict.fromkeys(
+                each.name
+                for sets in {id(run.gen_sets): run.gen_sets for run in self.runs}.values()
+                for each in sets
+            )
+        )
 
     @property
     def title(self) -> str:
@@ -143,7 +158,14 @@ def varying(runs: Sequence[Run], names: Sequence[str]) -> tuple[str, ...]:
         for name in runs[0].parts.settings
         if name in wanted
         and name != "seed"
-        and len({cell_value(run.settings, name) for run in runs if name in run.settings}) > 1
+        and len(
+            {
+                cell_value(run.settings, name)
+                for run in runs
+                if name in run.settings or name in _NULL_IS_A_VALUE
+            }
+        )
+        > 1
     )
 
 
@@ -185,8 +207,19 @@ def _collapsed(sweep: Sweep, selection: Selection, made: list[tuple[_Point, Run]
             )
 
 
+def _unmade(sweep: Sweep, runs: list[Run], resolver: Resolver) -> Iterator[str]:
+    """Refuses a declared gen set that no run can have, and gives notes on those that only some can."""
+    made = {gen_set.name for run in runs for gen_set in run.gen_sets}
+    places = {gen_set.name: place for gen_set, place in sweep.gen_sets.items()}
+    for name, reason in resolver.unmade.items():
+        if name in places and name not in made:
+            raise InputError(f"{places[name]}: the gen set {name} cannot be made: {reason}")
+        yield f"The gen set {name} is left out{' for some runs' * (name in made)}: {reason}"
+
+
 def make_plan(sweep: Sweep, selection: Selection, parts: Parts) -> Plan:
-    resolver, every = Resolver(parts, selection.quick), _points(sweep, selection)
+    gen_sets = [quick_form.small(each) if selection.quick else each for each in sweep.gen_sets]
+    resolver, every = Resolver(parts, selection.quick, gen_sets), _points(sweep, selection)
     points = _where(every, sweep, selection, resolver)
     if selection.quick:
         points = _quick(points, sweep, selection, resolver)
@@ -200,6 +233,11 @@ def make_plan(sweep: Sweep, selection: Selection, parts: Parts) -> Plan:
             raise located(
                 error, {n: p for layer in layers for n, p in layer.places.items()}, sweep.name
             ) from None
+        if (twin := runs.get(made[0].id)) and twin.settings.get("label") != made[0].settings.get("label"):
+            raise InputError(
+                f"{point.case.places.get('label', sweep.name)}: two cases give the same runs under different labels. "
+                "Remove one, or give them settings that differ in their effect."
+            )
         runs |= {run.id: run for run in made}
         firsts.append((point, made[0]))
     planned, samples = list(runs.values()), [run for _, run in firsts]
@@ -209,9 +247,11 @@ def make_plan(sweep: Sweep, selection: Selection, parts: Parts) -> Plan:
         *(name for case in sweep.cases for name in case.values),
     ]
     by = varying(samples, varied)
+    of_data = [*resolver.notes, *_unmade(sweep, samples, resolver)]
     notes = (
         *sweep.notes,
         *selection.notes,
+        *of_data,
         *_idle(sweep, selection, every, samples, resolver),
         *_collapsed(sweep, selection, firsts),
         *(

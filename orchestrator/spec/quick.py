@@ -1,7 +1,9 @@
 """The `--quick` form of a sweep: every architecture and dataset, at a size that only shows that it runs."""
 
+from dataclasses import replace
 from typing import Any
 
+from grammar.datasets.gen_sets import GenSet
 from orchestrator.spec.runs import Resolver
 from orchestrator.spec.settings import Settings
 
@@ -17,10 +19,14 @@ def thin(values: list[Any]) -> list[Any]:
     return values if len(values) <= 3 else [values[0], values[len(values) // 2], values[-1]]
 
 
+def small(gen_set: GenSet) -> GenSet:
+    return gen_set if gen_set.file else replace(gen_set, size=min(gen_set.size, _MOST["gen_size"]))
+
+
 def shrink(given: Settings, resolver: Resolver) -> Settings:
     full = resolver.with_defaults(given)
-    small = {name: most if full[name] is None else min(full[name], most) for name, most in _MOST.items()}
+    sizes = {name: most if full[name] is None else min(full[name], most) for name, most in _MOST.items()}
     # The square root keeps different sizes different, and all of them small.
     multiple = full["heads"] if "heads" in resolver.applying(full) else 1
     hidden = min(full["hidden_size"], -(-round(2 * full["hidden_size"] ** 0.5) // multiple) * multiple)
-    return given | small | {"hidden_size": hidden}
+    return given | sizes | {"hidden_size": hidden}

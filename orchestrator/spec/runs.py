@@ -1,14 +1,17 @@
 """A run: its settings with the defaults filled in, and the id that follows from them."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any
 
 import grammar
+from grammar.datasets.gen_sets import GenSet
 from models.config import TRAINER_VERSION, Architecture, Protocol, RunConfig
 from models.family import Family
 from orchestrator.errors import InputError
 from orchestrator.spec.documents import digest
+from orchestrator.spec.gen_sets import gen_sets_of
 from orchestrator.spec.parts import BUILT_IN, Parts
 from orchestrator.spec.settings import BY_FAMILY, DATA, MODEL, TRAINING, Settings
 
@@ -25,6 +28,21 @@ class Run:
     """Shared by the fixed-length runs that differ only in `max_steps`, if a longer can continue a shorter."""
     parts: Parts = field(default=BUILT_IN, compare=False, repr=False)
     """What the names in its settings mean."""
+    gen_sets: tuple[GenSet, ...] = field(default=(), compare=False, repr=False)
+    """It is scored on these too."""
+
+    def plain(self) -> list[Any]:
+        """As values for JSON, without its parts or the code of its gen sets' conditions."""
+        gen_sets = [vars(replace(each, condition=None)) for each in self.gen_sets]
+        return [self.id, self.settings, self.data_key, self.lineage, gen_sets]
+
+    @classmethod
+    def of(
+        cls, run_id: str, settings: Settings, data_key: str, lineage: str | None, gen_sets: list[Any]
+    ) -> "Run":
+        """The inverse of `plain`."""
+        sets = tuple(GenSet(**each | {"subject": tuple(each["subject"])}) for each in gen_sets)
+        return cls(run_id, settings, data_key, lineage, gen_sets=sets)
 
     def _part(self, kind: Any, **given: Any) -> Any:
         return kind(
@@ -108,8 +126,12 @@ def _check(full: Settings, encoder: Family, decoder: Family) -> None:
 class Resolver:
     """Makes runs from given settings. It reads each named file once, so make a new one for each plan."""
 
-    def __init__(self, parts: Parts, quick: bool = False) -> None:
-        self.parts, self._quick = parts, quick
+    def __init__(self, parts: Parts, quick: bool = False, gen_sets: Sequence[GenSet] = ()) -> None:
+        self.parts, self._quick, self._gen_sets = parts, quick, gen_sets
+        self.notes: list[str] = []
+        """On the data of the runs that it has made."""
+        self.unmade: dict[str, str] = {}
+        """Why a gen set, by its name, could not be made for some of them."""
         self._data = lru_cache(maxsize=None)(self._resolve_data)
         self._version = lru_cache(maxsize=None)(parts.version)
         self._defaults = lru_cache(maxsize=None)(self._defaults_of)
@@ -136,18 +158,21 @@ class Resolver:
         general = {name for name in self._general if not idle.get(name)}
         return general | encoder.uses(full, "encoder", decoder) | decoder.uses(full, "decoder", encoder)
 
-    def _resolve_data(self, values: tuple[Any, ...]) -> tuple[Settings, Settings, str]:
+    def _resolve_data(self, values: tuple[Any, ...]) -> tuple[Settings, Settings, str, tuple[GenSet, ...]]:
         config = grammar.DataConfig(**dict(zip(DATA, values, strict=True)), registry=self.parts.tasks)
         try:
             settings, identity = grammar.resolve(config), data_identity(config, self.parts)
+            self.notes += grammar.setting_notes(config)
         except grammar.DataError as error:
             raise InputError(str(error)) from None
-        return settings, identity, digest(identity)
+        tried = list(gen_sets_of(config.changed(grammar=settings["grammar"]), self._gen_sets))
+        self.unmade |= {gen_set.name: reason for gen_set, reason in tried if reason}
+        return settings, identity, digest(identity), tuple(gen_set for gen_set, reason in tried if not reason)
 
     def runs(self, given: Settings, seeds: list[int]) -> list[Run]:
         full, parts = self.with_defaults(given), self.parts
         _check(full, *(parts.families[full[side]] for side in _SIDES))
-        data, of_data, data_key = self._data(tuple(full[name] for name in DATA))
+        data, of_data, data_key, gen_sets = self._data(tuple(full[name] for name in DATA))
         applying = self.applying(full) - DATA.keys()
         own = {name: full[name] for name in parts.settings if name in applying}
         identity = {
@@ -161,6 +186,7 @@ class Resolver:
         }
         if self._quick:
             identity["quick"] = True
+        own |= {"label": full["label"]} if full["label"] else {}
         continues = full["patience"] is None and full["decay"] == "none"
         return [
             Run(
@@ -169,6 +195,7 @@ class Resolver:
                 data_key,
                 digest(identity | {"seed": seed, "max_steps": None}) if continues else None,
                 parts,
+                gen_sets,
             )
             for seed in seeds
         ]

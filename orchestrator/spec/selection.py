@@ -10,9 +10,9 @@ from orchestrator.errors import InputError
 from orchestrator.spec.documents import Node, parse
 from orchestrator.spec.parts import Parts
 from orchestrator.spec.settings import PATHS
-from orchestrator.spec.sweeps import Layer, Reader
+from orchestrator.spec.sweeps import Layer, Reader, refuse_labels
 
-_HOLD_COMMAS = ("side_tasks", "data_splits", "data_files")
+_HOLD_COMMAS = ("side_tasks", "data_splits", "data_files", "markers")
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ def select(
         for name, node in reader.named(Node(where or {}, "--where"), wanted).items()
     }
     overrides, axes = reader.divided(reader.named(Node(set or {}, "--set"), wanted))
+    refuse_labels(overrides, axes)
     return Selection(overrides, axes, reader.grid(listed), seeds, quick, tuple(notes))
 
 

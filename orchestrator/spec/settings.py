@@ -11,8 +11,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 import models
 from grammar import DataConfig
-from grammar.config import EVIDENCE
-from grammar.language.cfg import BUNDLED
+from grammar.config import EVIDENCE, MIX, SHARES
+from grammar.language.cfg import BUNDLED, NO_GRAMMAR
+from grammar.tasks.task import NO_TASK
 from models.family import Family, Setting, choice, whole
 from orchestrator.errors import InputError, suggest
 from orchestrator.limits import MAX_BATCH_SIZE, MAX_HIDDEN_SIZE
@@ -22,12 +23,18 @@ from orchestrator.spec.numerals import THOUSANDS
 Settings = dict[str, Any]
 
 
-def _data_setting(default: Any, annotation: Any, text: str) -> Setting:
-    kinds = getattr(annotation, "__args__", (annotation,))
-    return Setting(list if isinstance(default, tuple) else kinds[0], default, text, nullable=default is None)
+def _data_setting(name: str, default: Any, annotation: Any, text: str) -> Setting:
+    kind = list if isinstance(default, tuple) else getattr(annotation, "__args__", (annotation,))[0]
+    bounds = (("ge", 0), ("le", 1)) if name in SHARES else ()
+    return Setting(kind, default, text, bounds, nullable=default is None, frozen=(None,) * (name in MIX))
 
 
-DATA = {f.name: _data_setting(f.default, f.type, f.metadata["help"]) for f in fields(DataConfig)}
+DATA = {f.name: _data_setting(f.name, f.default, f.type, f.metadata["help"]) for f in fields(DataConfig)}
+LABEL = {
+    "label": Setting(
+        str, None, "A case's name in tables and figures. It is no part of the id.", nullable=True
+    )
+}
 MODEL = {
     "cell": Setting(str, "gru", "Sets both `encoder` and `decoder`."),
     "encoder": Setting(str, "gru", "A cell or a model family."),
@@ -78,7 +85,7 @@ _COLUMNS = re.compile(
     "run_id|status|quick|steps|best_step|dev_exact|shots_seen|error|data|versions|runs|planned|learned|gen"
     "|finished|diverged|failed|missing|(test|gen|)_.*"
 )
-_WORDS = {"grammar": BUNDLED, "evidence": EVIDENCE}
+_WORDS = {"grammar": (*BUNDLED, NO_GRAMMAR), "evidence": EVIDENCE, "task": (NO_TASK,)}
 
 
 @cache
@@ -105,6 +112,8 @@ def _as_meant(setting: Setting, value: Any, words: Iterable[Any]) -> Any:
 
 def coerce(name: str, setting: Setting, value: Any, place: str, words: Iterable[str] = ()) -> Any:
     """The value in its setting's type. `words` are values that it may have, which are checked later."""
+    if name == "label" and isinstance(value, str | int) and not isinstance(value, bool):
+        return str(value).strip() or None
     value = _as_meant(setting, value, (*setting.choices, *words, *_WORDS.get(name, ())))
     if value is None and setting.nullable:
         return None
@@ -119,7 +128,9 @@ def coerce(name: str, setting: Setting, value: Any, place: str, words: Iterable[
         value = _adapter(setting.kind, setting.bounds).validate_python(value)
     except ValidationError as error:
         raise InputError(f"{fault} {error.errors()[0]['msg'].replace('Input', 'It', 1)}.") from None
-    return tuple(sorted(value)) if setting.kind is list else setting.kind(value)
+    if setting.kind is list:
+        return tuple(sorted(value) if name == "side_tasks" else value)
+    return setting.kind(value)
 
 
 def with_families(general: Mapping[str, Setting], families: Mapping[str, Family]) -> dict[str, Setting]:
@@ -145,7 +156,7 @@ def with_families(general: Mapping[str, Setting], families: Mapping[str, Family]
 
 _ORDER = (*DATA, "cell", "encoder", "decoder", "attention", "hidden_size", "parses", "dropout", "min_slots")
 _ALL = with_families(DATA | MODEL | TRAINING, models.BUILT_IN)
-SETTINGS = {name: _ALL[name] for name in (*_ORDER, *_ALL) if name not in TRAINING} | TRAINING
+SETTINGS = {name: _ALL[name] for name in (*_ORDER, *_ALL) if name not in TRAINING} | TRAINING | LABEL
 """The built-in settings, in the order of a table's columns."""
 
 

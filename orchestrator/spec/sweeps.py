@@ -7,17 +7,19 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from grammar.language.cfg import BUNDLED
+from grammar.datasets.gen_sets import GenSet
+from grammar.language.cfg import BUNDLED, NO_GRAMMAR
 from orchestrator.errors import InputError, suggest
 from orchestrator.limits import MAX_RUNS
 from orchestrator.spec.documents import Node, read_document, spelled
 from orchestrator.spec.extensions import Extension
+from orchestrator.spec.gen_sets import read_gen_sets
 from orchestrator.spec.parts import Parts, load_parts
 from orchestrator.spec.paths import locate
 from orchestrator.spec.settings import PATHS, Settings
 
 PER_POINT = "per_point"
-_SECTIONS = ("description", "extensions", "metrics", "base", "grid", "cases", "seeds", "analysis")
+_SECTIONS = ("description", "extensions", "metrics", "base", "grid", "cases", "seeds", "gen_sets", "analysis")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Sweep:
     extensions: tuple[Extension, ...] = ()
     metrics: tuple[Extension, ...] = ()
     notes: tuple[str, ...] = ()
+    gen_sets: Mapping[GenSet, str] = field(default_factory=dict)
+    """Each with the place where it was written."""
 
     def parts(self) -> Parts:
         return load_parts(self.extensions, self.metrics)
@@ -85,7 +89,7 @@ class Reader:
         value = self.parts.coerce(
             name, str(node.value) if isinstance(node.value, Path) else node.value, node.place
         )
-        if name in PATHS and value and not (name == "grammar" and value in BUNDLED):
+        if name in PATHS and value and not (name == "grammar" and value in (*BUNDLED, NO_GRAMMAR)):
             path = locate(self.folder, value)
             if (
                 name == "data_files" or Path(value).suffix or path.exists()
@@ -166,6 +170,14 @@ def _correlate(node: Node, parts: Parts) -> tuple[str, ...]:
     return tuple(spelled(item.value, numeric) for item in items)
 
 
+def refuse_labels(*layers: Layer) -> None:
+    for layer in layers:
+        if "label" in layer.values:
+            raise InputError(
+                f"{layer.places['label']}: a label names one case. Put it in an entry of `cases`."
+            )
+
+
 def read_sections(node: Node | None, wanted: str, keys: tuple[str, ...]) -> dict[str, Node]:
     """Those that have a value."""
     children = node.mapping(wanted, keys) if node else {}
@@ -193,6 +205,7 @@ def read_sweep(document: Node, name: str, folder: Path, notes: tuple[str, ...] =
     items = sections["cases"].items("Write `cases` as a list of settings.") if "cases" in sections else []
     cases = tuple(map(reader.settings, items)) or (Layer(),)
     whole = Layer(listed.values | grid.values, listed.places | grid.places)
+    refuse_labels(base, whole)
     for layer, axes in ((listed, grid), *((case, whole) for case in cases)):
         for both in sorted(layer.values.keys() & axes.values.keys()):
             raise InputError(f"{layer.places[both]}: {both} is in the grid too. Keep it in one of the two.")
@@ -212,6 +225,7 @@ def read_sweep(document: Node, name: str, folder: Path, notes: tuple[str, ...] =
         extensions,
         metrics,
         notes,
+        read_gen_sets(sections["gen_sets"], folder) if "gen_sets" in sections else {},
     )
 
 

@@ -8,6 +8,7 @@ import grammar
 from orchestrator.errors import InputError
 from orchestrator.spec.documents import digest
 from orchestrator.store.checkpoints import Checkpoints
+from orchestrator.store.datasets import Datasets
 from orchestrator.store.files import Files, stamp
 from orchestrator.store.leases import Leases
 from orchestrator.store.results import Results
@@ -33,7 +34,7 @@ class Store:
                 f"{self.files.show('')} has store format {unknown[0]}, and this release reads {FORMAT}. "
                 "Upgrade hiersweep."
             )
-        self._dataset: tuple[str, grammar.Dataset] | None = None
+        self.datasets = Datasets(self.files)
 
     def create(self) -> None:
         if not self.exists:
@@ -55,26 +56,7 @@ class Store:
 
     def dataset(self, key: str, config: grammar.DataConfig, keep: bool = True) -> grammar.Dataset:
         """The stored dataset. If there is none it is built now, and with `keep` also stored."""
-        if not self._dataset or self._dataset[0] != key:
-            dataset = self._read_dataset(key)
-            if not dataset:
-                dataset = grammar.build_dataset(config)
-                if not keep:
-                    return dataset
-                if not self._read_dataset(key):  # another worker may have been quicker
-                    self.files.seal(f"datasets/{key}/{stamp()}", "npz", dataset.to_bytes())
-            self._dataset = key, dataset
-        self._dataset[1].tasks = config.tasks
-        return self._dataset[1]
-
-    def _read_dataset(self, key: str) -> grammar.Dataset | None:
-        for file in self.files.sealed(f"datasets/{key}"):
-            try:
-                if file.whole:
-                    return grammar.Dataset.from_bytes(self.files.read(file.path))
-            except grammar.DataError:  # damaged, and it can be built again
-                continue
-        return None
+        return self.datasets.get(key, config, keep)
 
     def note_sweep(self, title: str, run_ids: list[str]) -> None:
         """Remember which runs a sweep asked for, so that `status` can tell what it lacks."""

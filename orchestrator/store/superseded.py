@@ -14,7 +14,7 @@ from orchestrator.store.store import Store
 
 
 def _key(settings: dict[str, Any]) -> str:
-    return json.dumps([settings.get(name) for name in SETTINGS if name not in PATHS])
+    return json.dumps([settings.get(name) for name in SETTINGS if name not in (*PATHS, "label")])
 
 
 def superseded_notes(store: Store, plan: Plan, missing: Sequence[Run]) -> list[str]:

@@ -19,6 +19,10 @@ SCHEMAS = {
 }
 
 
+def gen_set_file(key: str) -> str:
+    return f"predictions-{key}.parquet"
+
+
 def encode(name: str, columns: dict[str, list[Any]]) -> bytes:
     buffer = io.BytesIO()
     parquet.write_table(pyarrow.table(columns, SCHEMAS[name]), buffer, compression="zstd")

@@ -129,7 +129,7 @@ class Mirror:
                         entry.status == "failed" and checkpoint and checkpoint.name > entry.path.split(".")[1]
                     )
                 ):
-                    state = rescorer.state(run.id, entry.path)
+                    state = rescorer.state(run, entry.path)
                 elif checkpoint:
                     state, entry = checkpoint.name, None
                 else:

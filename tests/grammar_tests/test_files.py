@@ -177,7 +177,7 @@ def test_a_grammar_of_word_classes_alone_serves_sequential_models(tmp_path):
         (tmp_path / f"own.{split}").write_text(UNPARSED)
     dataset = build_dataset(DataConfig(str(tmp_path / "words.gr"), data_files=str(tmp_path / "own")))
     assert pairs(dataset, "train") == [tuple(UNPARSED.split("\t"))]
-    assert score(dataset, "gen", ["does yak wait ?"])["gen_hierarchical"] == (1, 1)
+    assert score(dataset, "gen", ["does yak wait ?"])["gen_first_word"] == (1, 1)
 
 
 def test_brackets_in_the_file_give_the_trees(tmp_path):

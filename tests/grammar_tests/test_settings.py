@@ -51,7 +51,11 @@ def test_the_default_identity_is_pinned():
 
 def test_the_bundled_grammars_are_pinned():
     """Their identity is their name, so a change to one needs a new SAMPLER_VERSION."""
-    assert [load_grammar(name).digest[:12] for name in BUNDLED] == ["cf9723af25ae", "fb65e04e1b79"]
+    assert [load_grammar(name).digest[:12] for name in BUNDLED] == [
+        "cf9723af25ae",
+        "fb65e04e1b79",
+        "39b166b11745",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +195,7 @@ def test_more_sentences_than_the_grammar_has(scarce_grammar):
         ("nan ROOT Det\n", "line 1: the weight"),
         ("0 ROOT a b\n", "add up to 0"),
         ("\n1 ROOT\n", "line 2: .* not a rule"),
-        ("1 ROOT -> a b\n", "not a rule"),
+        ("1 ROOT\n", "not a rule"),
         ("#: paper smith\n", "line 1"),
         ("1 ROOT Det N_sgg\n" + WORDS, "line 1: the symbol 'N_sgg' has no rule.*Did you mean 'N_sg'"),
         ("1 ROOT Det n_sg\n" + WORDS, "the symbol 'n_sg' has no rule"),

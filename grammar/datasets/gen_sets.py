@@ -1,0 +1,126 @@
+"""More generalization sets, which are drawn from the grammar or read from a file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from grammar.config import DataConfig
+from grammar.datasets.assemble import assemble, finished_rows, join_rows
+from grammar.datasets.dataset import SPLITS, Dataset
+from grammar.datasets.from_files import gen_set_from_file
+from grammar.datasets.pools import Offer, Recipe, candidates, collect, equal_shares, shuffled
+from grammar.datasets.settings import recipes
+from grammar.errors import DataError
+from grammar.language.arrays import PAD, Array, row_keys
+from grammar.language.cfg import BRACKETS, NO_GRAMMAR
+from grammar.language.sampler import LARGEST_BATCH, shape_batches, with_words
+from grammar.language.trees import Tree
+from grammar.tasks import syntax
+from grammar.tasks.task import Condition
+
+_SAMPLED_BATCHES, _ENOUGH = 8, 150
+
+
+@dataclass(frozen=True)
+class GenSet:
+    """It gives the columns gen_NAME_hierarchical, gen_NAME_exact and so on."""
+
+    name: str
+    size: int = 1000
+    depth: int | None = None
+    """How deeply the modifiers of each sentence nest."""
+    subject: tuple[str, ...] = ()
+    """The shapes that its subjects have, in equal shares."""
+    condition: Condition | None = field(default=None, compare=False)
+    file: str | None = None
+    content: str = ""
+    """A digest of its file or of its condition's code."""
+
+
+def _subject_shape(tree: Tree) -> int:
+    return syntax.SHAPES.index(syntax.shape(syntax.subject(tree)))
+
+
+def _offers(recipe: Recipe, gen_set: GenSet, purpose: str) -> Iterator[Offer]:
+    """An example's kind is its subject's shape if the set names shapes, or else what the task balances."""
+    templates, stream = recipe.templates, recipe.stream("gen set", f"{purpose}/{gen_set.depth}")
+    balance = recipe.task.balance if recipe.ambiguous else None
+    for shapes in shape_batches(recipe.grammar, recipe.start("gen"), stream, gen_set.depth, exact=True):
+        if not shapes:
+            yield LARGEST_BATCH, shuffled(recipe, "", []), []
+            continue
+        examples = candidates(
+            recipe, with_words(templates, shapes, stream), np.full(len(shapes), True), gen=True
+        )
+        if gen_set.condition:
+            holds = templates.holds(gen_set.condition, examples.shapes.tolist(), examples.source)
+            examples = examples.take(np.flatnonzero(holds))
+        if gen_set.subject:
+            kinds = templates.each(examples.shapes.tolist(), _subject_shape, _subject_shape)
+        else:
+            kinds = (
+                examples.facts[balance].tolist() if balance and examples.facts else [0] * len(examples.shapes)
+            )
+        yield len(shapes), examples, kinds
+
+
+def _recipe(config: DataConfig) -> Recipe:
+    if config.grammar == NO_GRAMMAR:
+        raise DataError("the data has no grammar to draw it from. Set `grammar`, or give the set a `file`.")
+    return replace(recipes(config.changed(side_tasks=()))[0], sizes=(), mix=None)
+
+
+@lru_cache(maxsize=256)
+def _kinds(recipe: Recipe, gen_set: GenSet) -> list[int]:
+    """Those that share the set equally, as a fixed sample finds them."""
+    wanted, found = {syntax.SHAPES.index(shape) for shape in gen_set.subject}, list[int]()
+    for *_, kinds in islice(_offers(recipe, gen_set, "kinds"), _SAMPLED_BATCHES):
+        if len(found := found + kinds) >= _ENOUGH and wanted <= set(found):
+            break
+    if lacking := (wanted or set(found) or {-1}) - set(found):
+        asked = [f"depth {gen_set.depth}"] * (gen_set.depth is not None) + ["its condition"] * bool(
+            gen_set.condition
+        )
+        asked += [f"the subject shape {syntax.SHAPES[min(lacking)]}"] * bool(wanted)
+        raise DataError(
+            f"{recipe.grammar.name} has next to no gen sentences of {recipe.name} with {' and '.join(asked)}. Change "
+            "the set, or the grammar; `grammar: recursive` nests to any depth."
+        )
+    return sorted(wanted or set(found))
+
+
+def check_gen_set(config: DataConfig, gen_set: GenSet) -> None:
+    """Refuses a set that cannot be made for this data, without drawing it."""
+    if gen_set.file:
+        gen_set_from_file(config, Path(gen_set.file))
+    else:
+        _kinds(replace(_recipe(config), seed=0), gen_set)
+
+
+def _sentence_keys(dataset: Dataset, sources: Array) -> list[bytes]:
+    others = {".", *BRACKETS, *(marker for pair in dataset.markers.values() for marker in pair)}
+    dropped = np.array([word in others for word in dataset.vocabulary] + [True])[sources]
+    order = np.argsort(dropped, axis=1, kind="stable")
+    return row_keys(np.take_along_axis(np.where(dropped, PAD, sources), order, axis=1))
+
+
+def build_gen_set(config: DataConfig, gen_set: GenSet, base: Dataset) -> Dataset:
+    """A dataset with only a gen split. A drawn one shares no sentence with the training and dev sets of `base`."""
+    if gen_set.file:
+        return gen_set_from_file(config, Path(gen_set.file))
+    recipe = _recipe(config)
+    seen = {key for split in ("train", "dev") for key in _sentence_keys(base, base.splits[split].source)}
+    room = equal_shares(gen_set.size, _kinds(replace(recipe, seed=0), gen_set))
+    name = f"gen_{gen_set.name}"
+    examples = shuffled(
+        recipe, "gen set", list(collect(recipe, name, _offers(recipe, gen_set, ""), room, seen))
+    )
+    config = config.changed(shots=0, max_source_length=None)
+    rows = dict.fromkeys(SPLITS, join_rows([])) | {
+        "gen": finished_rows(config, recipe, [recipe.name], examples)
+    }
+    return assemble(config, recipe.grammar, [recipe.name], rows, config.drawn_rule)

@@ -1,0 +1,100 @@
+"""Sorts examples into the strata that a mix counts, and offers examples of each."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from grammar.datasets.pools import Examples, Mix, Offer, Recipe, candidates, shuffled
+from grammar.language.arrays import Array
+from grammar.language.nesting import depth_of
+from grammar.language.sampler import LARGEST_BATCH, Stream, shape_batches, with_words
+from grammar.language.templates import Shape
+from grammar.language.trees import Tree, split_depths
+from grammar.tasks.syntax import leaves_of
+
+PLAIN, IN_OBJECT, IN_SUBJECT, IN_BOTH, AGREEING, DECIDING = range(6)
+"""Copies by where they have a relative clause, and transformed examples by whether the rules differ."""
+COPIES = (PLAIN, IN_OBJECT, IN_SUBJECT, IN_BOTH)
+UNFIT = -1
+_MOST_REPEATS = 20
+
+Form = tuple[tuple[str, ...], tuple[int, ...]]
+"""A syntactic tree: the word class of each leaf, and the split depths. Two start symbols may give the same one."""
+
+
+def _profile(tree: Tree) -> tuple[int, int, int]:
+    """Its stratum as a copy, its depth and its length."""
+    subject, object_, *_ = (*(bool(leaves_of(phrase, "Rel")) for phrase in tree.find("NP")[:2]), False, False)
+    return IN_SUBJECT * subject + IN_OBJECT * object_, depth_of(tree), len(tree.leaves)
+
+
+def _form(tree: Tree) -> Form:
+    return tuple(leaf.label for leaf in tree.leaves), tuple(split_depths(tree))
+
+
+def profiles(recipe: Recipe, shapes: list[Shape]) -> Array:
+    return np.array(recipe.templates.each(shapes, _profile, _profile), dtype=np.int64).reshape(-1, 3).T
+
+
+def forms(recipe: Recipe, shapes: list[Shape]) -> list[Form]:
+    return recipe.templates.each(shapes, _form, _form)
+
+
+def adds_deciding(recipe: Recipe) -> bool:
+    """Whether deciding examples are drawn as the gen set's are, because the other splits withhold them."""
+    return recipe.ambiguous and (recipe.mix or Mix()).deciding_share is not None
+
+
+def _copy_strata(recipe: Recipe, shapes: list[Shape]) -> Array:
+    mix, (strata, depths, lengths) = recipe.mix or Mix(), profiles(recipe, shapes)
+    for found, most in ((depths, mix.max_depth), (lengths, mix.max_words)):
+        strata = strata if most is None else np.where(found > most, UNFIT, strata)
+    return np.asarray(strata)
+
+
+def strata_of(recipe: Recipe, examples: Examples, added: bool = False) -> Array:
+    """`added` says that they were drawn as gen examples."""
+    as_copies = _copy_strata(recipe, examples.shapes.tolist())
+    deciding = DECIDING if added or not adds_deciding(recipe) else UNFIT
+    as_transformed = np.where(examples.decide, deciding, AGREEING)
+    return np.where(examples.transformed & (as_copies != UNFIT), as_transformed, as_copies)
+
+
+class Source(NamedTuple):
+    """One way of drawing examples, and the strata that it fills."""
+
+    name: str
+    strata: tuple[int, ...]
+
+    @property
+    def added(self) -> bool:
+        return self.name == "deciding"
+
+    def offer(self, recipe: Recipe, shapes: list[Shape], stream: Stream, drawn: int) -> Offer:
+        transformed = np.full(len(shapes), self.name != "copied")
+        batch = with_words(recipe.templates, shapes, stream)
+        examples = candidates(recipe, batch, transformed, gen=self.added)._replace(facts={})
+        return drawn, examples, strata_of(recipe, examples, self.added).tolist()
+
+    def offers(self, recipe: Recipe, split: str, room: Mapping[int, int] | None = None) -> Iterator[Offer]:
+        """Endless. Where many copies of a rare stratum are wanted, each such shape is filled several times."""
+        stream, start = recipe.stream(split, f"mix/{self.name}"), recipe.start("gen" if self.added else split)
+        for shapes in shape_batches(recipe.grammar, start, stream, (recipe.mix or Mix()).max_depth):
+            drawn = len(shapes) or LARGEST_BATCH
+            if room and self.strata == COPIES:
+                strata = _copy_strata(recipe, shapes).tolist()
+                shapes = [shape for shape, stratum in zip(shapes, strata, strict=True) if room.get(stratum)]
+                wanted = min(sum(room.values()), drawn) // 4
+                shapes *= max(1, min(wanted // max(len(shapes), 1), _MOST_REPEATS))
+            yield self.offer(recipe, shapes, stream, drawn) if shapes else _nothing(recipe, drawn)
+
+
+def _nothing(recipe: Recipe, drawn: int) -> Offer:
+    return drawn, shuffled(recipe, "", []), []
+
+
+def sources(recipe: Recipe) -> list[Source]:
+    if adds_deciding(recipe):
+        return [Source("deciding", (DECIDING,)), Source("transformed", (AGREEING,)), Source("copied", COPIES)]
+    return [Source("transformed", (AGREEING, DECIDING)), Source("copied", COPIES)]

@@ -1,0 +1,130 @@
+"""Finds which of a user's files is which split."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from grammar.config import DataConfig
+from grammar.datasets.dataset import SPLITS
+from grammar.errors import DataError, suggest
+
+ENDINGS = ("", ".json", ".jsonl", ".tsv", ".txt", ".csv", ".pt")
+_NAMES = {
+    "train": ("train", "training"),
+    "dev": ("dev", "val", "valid", "validation"),
+    "test": ("test",),
+    "gen": ("gen", "generalization"),
+}
+_LIKE_A_SPLIT = "|".join(name for names in _NAMES.values() for name in names)
+_GEN_SET = re.compile(rf"gen[_-]([\w-]+)(?:{'|'.join(map(re.escape, ENDINGS))})", re.ASCII)
+
+
+class Located(NamedTuple):
+    splits: dict[str, Path]
+    gen_sets: dict[str, Path]
+    """By name: `short` for PREFIX.gen_short."""
+    unused: list[Path]
+    """Files that look like splits, and are not read."""
+
+
+def split_names(config: DataConfig) -> dict[str, str]:
+    """`data_splits` as split -> the suffix of its file."""
+    names: dict[str, str] = {}
+    for item in config.data_splits.split(",") if config.data_splits else ():
+        split, _, suffix = (part.strip() for part in item.partition("="))
+        suffix = suffix.lstrip(".")
+        if split not in SPLITS or not suffix:
+            hint = "" if split in SPLITS else suggest(split, SPLITS)
+            raise DataError(
+                f"data_splits: {item!r} is not SPLIT=SUFFIX, as in dev=val,gen=test. {hint}".strip()
+            )
+        if split in names or suffix in names.values():
+            raise DataError(f"data_splits: {item!r} repeats a split or a file. Name each once.")
+        names[split] = suffix
+    return {split: names[split] for split in SPLITS if split in names}
+
+
+def _candidates(prefix: str) -> list[tuple[str, Path]]:
+    """The files of a prefix, or else of a folder, each with its name after the part that they share."""
+    given = Path(prefix).expanduser()
+
+    def starting(folder: Path, stems: Sequence[str]) -> list[tuple[str, Path]]:
+        files = sorted(path for path in folder.glob("*") if path.is_file())
+        return [(f.name[len(stem) :], f) for stem in stems for f in files if f.name.startswith(stem)]
+
+    beside = starting(given.parent, [given.name + mark for mark in "._-"])
+    if not given.is_dir() or any(re.match(_LIKE_A_SPLIT, rest, re.I) for rest, _ in beside):
+        return beside
+    pattern = re.compile(rf"(|[^.].*[._-])(?:{_LIKE_A_SPLIT})(?:\.\w+)?", re.I)
+    stems = {found[1] for path in given.iterdir() if (found := pattern.fullmatch(path.name))}
+    if len(stems) > 1 and "" not in stems:
+        named = " or ".join(str(given / stem[:-1]) for stem in sorted(stems))
+        raise DataError(f"data_files: {prefix} holds several datasets. Name one: {named}.")
+    inside = starting(given, [min(stems, default="")])
+    others = [("", path) for path in sorted(given.iterdir()) if pattern.fullmatch(path.name)]
+    return inside + others
+
+
+def locate(config: DataConfig) -> Located:
+    prefix, names = config.data_files, split_names(config)
+    if prefix is None:
+        raise DataError("data_files is not set. Give a folder, or the PREFIX of PREFIX.test and PREFIX.gen.")
+    candidates = _candidates(prefix)
+
+    def find(*suffixes: str) -> Path | None:
+        wanted = [suffix + ending for suffix in suffixes for ending in ENDINGS]
+        exact = (path for name in wanted for rest, path in candidates if rest == name)
+        loose = (path for name in wanted for rest, path in candidates if rest.lower() == name.lower())
+        return next(exact, None) or next(loose, None)
+
+    named = {split: find(suffix) for split, suffix in names.items()}
+    usual = {split: find(*(n for n in _NAMES[split] if n not in names.values())) for split in SPLITS}
+    usual = {split: path for split, path in usual.items() if path not in named.values()}
+    files = {split: path for split in SPLITS if (path := (usual | named).get(split))}
+    gen_sets: dict[str, Path] = {}
+    for rest, path in candidates:
+        if (found := _GEN_SET.fullmatch(rest.lower())) and path not in files.values():
+            gen_sets.setdefault(found[1].replace("-", "_"), path)
+    val = next((suffix for suffix in _NAMES["dev"][1:] if find(suffix)), None)
+    if val and "test" in files and "gen" not in files and "test" not in names and not gen_sets:
+        raise DataError(
+            f"Beside {find(val)}, {files['test']} may be a gen set, as it is in several published "
+            f"repositories. Say which it is: set data_splits to dev={val},gen=test or to dev={val},test=test."
+        )
+    used = {*files.values(), *gen_sets.values()}
+    alike = (
+        path for rest, path in candidates if not rest or re.match(f"({_LIKE_A_SPLIT})(?![a-z])", rest.lower())
+    )
+    return Located(files, gen_sets, [path for path in dict.fromkeys(alike) if path not in used])
+
+
+def find_files(config: DataConfig, splits: Sequence[str] = SPLITS) -> dict[str, Path]:
+    """The file of each of these splits that has one."""
+    located, prefix = locate(config), config.data_files
+    for split, suffix in split_names(config).items():
+        if split in splits and split not in located.splits:
+            raise DataError(f"data_splits: there is no {prefix}.{suffix}. Check the name.")
+    files = {split: path for split, path in located.splits.items() if split in splits}
+    if not files and not located.gen_sets:
+        wanted = ", ".join(f"{prefix}.{split}" for split in splits)
+        raise DataError(
+            f"data_files: none of {wanted} exists. Give the path without the last suffix, or a folder that "
+            f"holds {' and '.join(splits)}."
+        )
+    return files
+
+
+def file_notes(config: DataConfig) -> list[str]:
+    located = locate(config)
+    notes = [
+        f"{path} looks like a split, and is not read. To read it, name it in data_splits, as in SPLIT=SUFFIX."
+        for path in located.unused
+    ]
+    if located.gen_sets and "gen" not in located.splits:
+        first, files = next(iter(located.gen_sets)), " and ".join(map(str, located.gen_sets.values()))
+        notes.append(
+            f"There is no main gen file, so gen_hierarchical is empty. The scores on {files} are in columns such as "
+            f"gen_{first}_hierarchical. To make one the main gen set, set data_splits: gen=gen_{first}."
+        )
+    return notes
