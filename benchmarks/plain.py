@@ -1,5 +1,6 @@
 """One run trained in plain PyTorch, on the batches that the stacked trainer gives the same seed."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -26,19 +27,30 @@ class PlainRun:
             architecture.sides.values(),
         )
         self.model: nn.Module
+        own, layers = architecture.own, architecture.own.get("recurrent_layers", 1)
+        self.whole: nn.Module | None = None
         if not decoder.pairs:
-            self.model = PlainTransformer(architecture, size, run.dropout)
+            self.model = self.whole = PlainTransformer(architecture, size, run.dropout)
+        elif own.get("recurrent_objective") == "language_model":
+            self.whole = recurrent.LanguageModel(architecture.decoder, words, size, layers, run.dropout)
+            self.model = nn.ModuleDict({"decoder": self.whole})
         else:
             self.encoder = (
                 recurrent.TreeEncoder(words, size)
                 if encoder.reads_parses
-                else recurrent.Encoder(architecture.encoder, words, size)
+                else recurrent.Encoder(architecture.encoder, words, size, layers, own["bidirectional"])
             )
             self.decoder = (
                 recurrent.TreeDecoder(words, size)
                 if decoder.reads_parses
                 else recurrent.Decoder(
-                    architecture.decoder, words, size, architecture.attention, architecture.slots, run.dropout
+                    architecture.decoder,
+                    words,
+                    size,
+                    architecture.attention,
+                    architecture.slots,
+                    run.dropout,
+                    layers,
                 )
             )
             self.model = nn.ModuleDict({"encoder": self.encoder, "decoder": self.decoder})
@@ -46,7 +58,9 @@ class PlainRun:
         kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[
             protocol.optimizer
         ]
-        self.optimizer = kind(self.model.parameters(), lr=run.learning_rate, weight_decay=run.weight_decay)
+        options = {"lr": run.learning_rate, "weight_decay": run.weight_decay}
+        options |= {} if protocol.optimizer == "sgd" else {"eps": run.adam_epsilon}
+        self.optimizer = kind(self.model.parameters(), **options)
 
     def tensors(self) -> dict[str, Tensor]:
         """The parameters, under the names that the stacked trainer gives them."""
@@ -56,6 +70,8 @@ class PlainRun:
             if last.startswith("in_proj"):
                 for part, third in zip(("query", "key", "value"), parameter.detach().chunk(3), strict=True):
                     named[f"{stem}.{part}.{last.removeprefix('in_proj_')}"] = third
+            elif found := re.fullmatch(r"(.*_l)(\d+)(.*)", last):  # a layer and a direction of nn.GRU
+                named[f"{stem}{int(found[2]) or ''}{found[3]}.{found[1]}0"] = parameter.detach()
             else:
                 named[name + "_l0" * last.endswith(("_ih", "_hh"))] = parameter.detach()
         return named
@@ -70,8 +86,8 @@ class PlainRun:
             torch.tensor(array[:, : (array >= 0).sum(1).max()], dtype=torch.int64, device=self.device)
             for array in (batch.source, batch.target)
         )
-        if isinstance(self.model, PlainTransformer):
-            return self.model(source, target)
+        if self.whole:
+            return self.whole(source, target)
         trees = [
             [self._depths(row) for row in tree] if side.reads_parses and tree is not None else None
             for tree, side in zip(

@@ -3,6 +3,7 @@
 It shares no code with `models`, only tensor names.
 """
 
+from itertools import product
 from typing import Any
 
 import torch
@@ -24,11 +25,11 @@ GATES = {
 class WrittenCell(nn.ModuleDict):
     """The cells that torch lacks."""
 
-    def __init__(self, kind: str, size: int) -> None:
-        super().__init__({gate: nn.Linear(2 * size, size) for gate in GATES[kind].split()})
+    def __init__(self, kind: str, size: int, inputs: int = 1) -> None:
+        super().__init__({gate: nn.Linear((1 + inputs) * size, size) for gate in GATES[kind].split()})
         self.kind = kind
         if kind == "unsquashed_gru":
-            self.update({"wx": nn.Linear(size, size), "urh": nn.Linear(size, size)})
+            self.update({"wx": nn.Linear(inputs * size, size), "urh": nn.Linear(size, size)})
 
     def forward(self, x: Tensor, state: State) -> State:
         h, both = state[0], torch.cat([x, state[0]], 1)
@@ -47,37 +48,81 @@ class WrittenCell(nn.ModuleDict):
         return o * c.tanh(), c
 
 
-class Encoder(nn.Module):
-    def __init__(self, kind: str, words: int, size: int) -> None:
-        super().__init__()
-        self.embedding = nn.Embedding(words, size)
-        self.rnn = (
-            TORCH_CELLS[kind][0](size, size, batch_first=True)
-            if kind in TORCH_CELLS
-            else WrittenCell(kind, size)
-        )
+class Recurrent(nn.Module):
+    """An embedding under layers of one kind. Torch's own kinds are one module, as in `nn.LSTM(num_layers=2)`."""
 
-    def forward(self, source: Tensor, trees: Any) -> tuple[State, Tensor]:
-        x = self.embedding(source)
-        if not isinstance(self.rnn, WrittenCell):
-            outputs, last = self.rnn(x)
-            return tuple(part[0] for part in (last if isinstance(last, tuple) else (last,))), outputs
-        state, states = (torch.zeros_like(x[:, 0]),) * 2, []
-        for word in x.unbind(1):
-            state = self.rnn(word, state)
-            states.append(state[0])
-        return state, torch.stack(states, 1)
+    def __init__(self, kind: str, words: int, size: int, layers: int, bidirectional: bool = False) -> None:
+        super().__init__()
+        self.embedding, self.directions = nn.Embedding(words, size), ("", "_reverse")[: 1 + bidirectional]
+        self.kind, self.names = kind, [f"rnn{layer or ''}" for layer in range(layers)]
+        if kind in TORCH_CELLS:
+            self.rnn = TORCH_CELLS[kind][0](size, size, layers, batch_first=True, bidirectional=bidirectional)
+        for name, direction in () if kind in TORCH_CELLS else product(self.names, self.directions):
+            self.add_module(
+                name + direction, WrittenCell(kind, size, 1 if name == "rnn" else len(self.directions))
+            )
+
+    def read(self, x: Tensor) -> tuple[list[State], Tensor]:
+        """Each layer's last state, with the directions summed, and the top layer's outputs."""
+        if self.kind in TORCH_CELLS:
+            x, last = self.rnn(x)
+            parts = [
+                p.unflatten(0, (len(self.names), -1)).sum(1)
+                for p in (last if isinstance(last, tuple) else (last,))
+            ]
+            return list(zip(*parts, strict=True)), x
+        found = []
+        for name in self.names:
+            lasts, outputs = [], []
+            for direction in self.directions:
+                state, states = (x.new_zeros(len(x), self.embedding.embedding_dim),) * 2, []
+                for word in (x.flip(1) if direction else x).unbind(1):
+                    state = self.get_submodule(name + direction)(word, state)
+                    states.append(state[0])
+                lasts.append(state)
+                outputs.append(torch.stack(states[::-1] if direction else states, 1))
+            found.append(tuple(torch.stack(parts).sum(0) for parts in zip(*lasts, strict=True)))
+            x = torch.cat(outputs, 2)
+        return found, x
+
+
+class Encoder(Recurrent):
+    def forward(self, source: Tensor, trees: Any) -> tuple[list[State], Tensor]:
+        states, outputs = self.read(self.embedding(source))
+        return states, torch.add(*outputs.chunk(2, 2)) if self.directions[-1] else outputs
+
+
+class LanguageModel(Recurrent):
+    def __init__(self, kind: str, words: int, size: int, layers: int, dropout: float) -> None:
+        super().__init__(kind, words, size, layers)
+        self.dropout, self.out = nn.Dropout(dropout), nn.Linear(size, words)
+
+    def forward(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        words = torch.cat([torch.zeros_like(source[:, :1]), source, target[:, :-1].clamp(min=0)], 1)
+        logits = self.out(self.read(self.dropout(self.embedding(words)))[1])
+        return (
+            (logits, torch.cat([source, target], 1))
+            if self.training
+            else (logits[:, source.shape[1] :], target)
+        )
 
 
 class Decoder(nn.Module):
-    def __init__(self, kind: str, words: int, size: int, attention: str, slots: int, dropout: float) -> None:
+    def __init__(
+        self, kind: str, words: int, size: int, attention: str, slots: int, dropout: float, layers: int
+    ) -> None:
         super().__init__()
         self.embedding, self.dropout, self.out = (
             nn.Embedding(words, size),
             nn.Dropout(dropout),
             nn.Linear(size, words),
         )
-        self.rnn = TORCH_CELLS[kind][1](size, size) if kind in TORCH_CELLS else WrittenCell(kind, size)
+        self.cells = [
+            TORCH_CELLS[kind][1](size, size) if kind in TORCH_CELLS else WrittenCell(kind, size)
+            for _ in range(layers)
+        ]
+        for layer, cell in enumerate(self.cells):
+            self.add_module(f"rnn{layer or ''}", cell)
         self.kind, self.attention, self.slots = kind, attention, slots
         if attention != "none":
             self.attn_combine = nn.Linear(2 * size, size)
@@ -98,14 +143,17 @@ class Decoder(nn.Module):
         return self.attn_combine(torch.cat([e, context], 1))
 
     def forward(
-        self, state: State, memory: Tensor, target: Tensor, trees: Any, forced: bool, cut: bool
+        self, states: list[State], memory: Tensor, target: Tensor, trees: Any, forced: bool, cut: bool
     ) -> Tensor:
         word, logits = torch.zeros_like(target[:, 0]), []
+        states = states if len(states) > 1 else states * len(self.cells)
         for t in range(target.shape[1]):
             e = self.dropout(self.embedding(word))
-            x = (e if self.attention == "none" else self.attend(e, state[0], memory)).relu()
-            state = (self.rnn(x, state[0]),) if self.kind in ("srn", "gru") else self.rnn(x, state)
-            logits.append(self.out(state[0]))
+            x = (e if self.attention == "none" else self.attend(e, states[-1][0], memory)).relu()
+            for i, cell in enumerate(self.cells):
+                states[i] = (cell(x, states[i][0]),) if self.kind in ("srn", "gru") else cell(x, states[i])
+                x = states[i][0]
+            logits.append(self.out(x))
             word = target[:, t].clamp(min=0) if forced else logits[-1].argmax(1)
             if cut and not forced and int(word[0]) in (1, 2):
                 break
@@ -129,9 +177,9 @@ class TreeEncoder(nn.ModuleDict):
         )
         return zl * a + zr * b + z * torch.tanh(self["l"](rl * a) + self["r"](rr * b))
 
-    def forward(self, source: Tensor, trees: list[list[int]]) -> tuple[State, None]:
+    def forward(self, source: Tensor, trees: list[list[int]]) -> tuple[list[State], None]:
         sentences = zip(self["embedding"](source), trees, strict=True)
-        return (torch.cat([self.node(leaves.split(1), depths) for leaves, depths in sentences]),), None
+        return [(torch.cat([self.node(leaves.split(1), depths) for leaves, depths in sentences]),)], None
 
 
 class TreeDecoder(nn.Module):
@@ -152,10 +200,10 @@ class TreeDecoder(nn.Module):
         )
 
     def forward(
-        self, state: State, memory: Any, target: Tensor, trees: Any, forced: bool, cut: bool
+        self, states: list[State], memory: Any, target: Tensor, trees: Any, forced: bool, cut: bool
     ) -> Tensor:
         rows = [
             torch.cat(self.leaves(root, depths))
-            for root, depths in zip(state[0].split(1), trees, strict=True)
+            for root, depths in zip(states[-1][0].split(1), trees, strict=True)
         ]
         return self.word_out(nn.utils.rnn.pad_sequence(rows, batch_first=True))

@@ -11,15 +11,22 @@ from models.config import MAX_OUTPUT, Architecture
 class Tower(nn.Module):
     def __init__(self, architecture: Architecture, size: int, dropout: float, layer: Any) -> None:
         super().__init__()
-        self.embedding, self.norm = nn.Embedding(architecture.vocabulary, size), nn.LayerNorm(size)
-        options = {"activation": "gelu", "batch_first": True, "norm_first": True}
+        own = architecture.own
+        self.embedding = nn.Embedding(architecture.vocabulary, size)
+        self.norm = nn.LayerNorm(size) if own["norm"] == "pre" else nn.Identity()
+        options = {"activation": own["activation"], "batch_first": True, "norm_first": own["norm"] == "pre"}
         self.layers = nn.ModuleList(
-            layer(size, architecture.own["heads"], 4 * size, 0.0, **options)
-            for _ in range(architecture.own["layers"])
+            layer(
+                size, own["heads"], own["feedforward_size"] or 4 * size, own["feedforward_dropout"], **options
+            )
+            for _ in range(own["layers"])
         )
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout(dropout if own["embedding_dropout"] is None else own["embedding_dropout"])
         for block in self.layers:
-            block.dropout1 = block.dropout2 = block.dropout3 = self.dropout
+            block.dropout1 = block.dropout2 = block.dropout3 = nn.Dropout(dropout)
+            for name in {"self_attn", "multihead_attn"} & dict(block.named_children()).keys():
+                given = own["heads"], own["attention_dropout"], own["attention_bias"]
+                block.add_module(name, nn.MultiheadAttention(size, *given, batch_first=True))
         longest = 1 + architecture.slots + max(MAX_OUTPUT, 2 * architecture.slots)
         waves = torch.zeros(longest, size)
         if architecture.own["positions"] == "sinusoidal":

@@ -43,6 +43,8 @@ MODELS: dict[str, tuple[str, str, dict[str, Any], int, Protocol]] = {
     "gru-location-256": ("gru", "gru", {"attention": "location"}, 256, SEQUENTIAL),
     "gru-location-64": ("gru", "gru", {"attention": "location"}, 64, SEQUENTIAL),
     "gru-content-256": ("gru", "gru", {"attention": "content"}, 256, SEQUENTIAL),
+    "gru-2-layers-256": ("gru", "gru", {"own": {"recurrent_layers": 2}}, 256, SEQUENTIAL),
+    "gru-lm-256": ("gru", "gru", {"own": {"recurrent_objective": "language_model"}}, 256, SEQUENTIAL),
     **{
         f"{cell}-256": (cell, cell, {}, 256, SEQUENTIAL)
         for cell in ("srn", "lstm", "on_lstm", "unsquashed_gru", "squashed_lstm")
@@ -52,6 +54,13 @@ MODELS: dict[str, tuple[str, str, dict[str, Any], int, Protocol]] = {
     "gru-tree-256": ("gru", "tree", {}, 256, TREE),
     "transformer-64": ("transformer", "transformer", {}, 64, ADAMW),
     "transformer-lm-64": ("transformer", "transformer", {"own": {"objective": "language_model"}}, 64, ADAMW),
+    "transformer-lm-512": (
+        "transformer",
+        "transformer",
+        {"own": {"objective": "language_model"}},
+        512,
+        ADAMW,
+    ),
 }
 
 
@@ -77,7 +86,7 @@ def needed_flops(stack: Stack, batches: list[tuple[Examples, bool]]) -> float:
     source, target = (
         sum(int((getattr(b, side) >= 0).sum()) for b, _ in batches) for side in ("source", "target")
     )
-    if stack.architecture.own.get("objective", "seq2seq") != "seq2seq":
+    if "language_model" in stack.architecture.own.values():
         target += source
     shapes = stack.parameters.shapes(stack.parameters.hidden_sizes[0])
     maps = {name: shape for name, shape in shapes.items() if len(shape) == 2 and "embedding" not in name}

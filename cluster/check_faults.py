@@ -150,7 +150,7 @@ class Experiment:
         points = dict(calm.curves().group_by("run_id").len().rows())
         assert sorted(mirrored) == sorted((run, "FINISHED", n) for run, n in points.items()), mirrored
         assert "Traceback" not in (self.folder / "log").read_text(), "a command showed a traceback"
-        resumed = sum(any(r["provenance"]["packing"]["started_at_steps"]) for r in disturbed.records.values())
+        resumed = sum(any(r.provenance["packing"]["started_at_steps"]) for r in disturbed.records.values())
         print(
             f"{len(points)} runs, {resumed} of them resumed: equal bit for bit, once in MLflow, no process left."
         )

@@ -40,12 +40,20 @@ class StackRNN(nn.Module):
         self.encoder, self.decoder = StackCell(hidden_size, stack_width), StackCell(hidden_size, stack_width)
         self.out = nn.Linear(hidden_size, vocabulary_size)
 
-    def forward(self, source, previous):
-        words = self.embedding(source)
+    def encode(self, source):
+        words, states = self.embedding(source), []
         h, stack = torch.zeros_like(words[:, 0]), words.new_zeros(len(words), *self.stack_shape)
         for x in words.flip(1).unbind(1):  # backwards, which leaves the first word on top
             h, stack = self.encoder(x, h, stack)
-        states = []
+            states.append(h)
+        return h, stack, torch.stack(states[::-1], 1)
+
+    def hidden_states(self, source):
+        """Optional: what a loaded model gives for each layer."""
+        return [self.encode(source)[2]]
+
+    def forward(self, source, previous):
+        (h, stack, _), states = self.encode(source), []
         for x in self.embedding(previous).unbind(1):
             h, stack = self.decoder(x, h, stack)
             states.append(h)

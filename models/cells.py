@@ -45,9 +45,8 @@ class _TorchCell(Cell):
     pads = True
 
     def __init__(self, layers: Layers) -> None:
-        self.from_x, self.from_h = (
-            layers.linear(f"{{}}_{side}_l0", outputs=self.gates) for side in ("ih", "hh")
-        )
+        self.from_x = layers.linear("{}_ih_l0", layers.input_blocks, self.gates, fan_in=1)
+        self.from_h = layers.linear("{}_hh_l0", outputs=self.gates)
 
     def project(self, x: Tensor) -> Tensor:
         return self.from_x(x)
@@ -94,7 +93,7 @@ class UnsquashedGRU(Cell):
 
     def __init__(self, layers: Layers) -> None:
         self.from_x, self.from_h = layers.gates("wr", "wz", "wv")
-        self.wx, self.urh = layers.linear("wx"), layers.linear("urh")
+        self.wx, self.urh = layers.linear("wx", layers.input_blocks), layers.linear("urh")
 
     def project(self, x: Tensor) -> Tensor:
         from torch import cat

@@ -33,6 +33,8 @@ class Architecture:
     """The values of its families' own settings. Those that are left out get their defaults."""
     families: Mapping[str, Family] = field(default_factory=registered, compare=False, repr=False)
     """What the names of its encoder and decoder mean."""
+    words: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The vocabulary by id, where there is a dataset."""
     sides: dict[str, Family] = field(init=False, repr=False)
     """The families of the `encoder` and the `decoder`."""
 
@@ -92,3 +94,6 @@ class RunConfig:
     warmup_steps: int = 0
     decay: str = "none"
     clip_norm: float | None = None
+    decay_steps: int | None = None
+    adam_epsilon: float = 1e-8
+    keep_every: int | None = None

@@ -34,6 +34,10 @@ class Setting:
 
     Run ids leave the setting out when it has this value. It never changes, whatever becomes of the default.
     """
+    identifies: bool = True
+    """Whether it is part of the run id."""
+    names_folder: bool = False
+    """Whether a value that is a folder beside the sweep file stands for that folder's path."""
 
 
 def whole(default: int | None, text: str, least: int = 1, most: int = 2**53, **more: Any) -> Setting:
@@ -80,6 +84,13 @@ class Family:
     native: str | None = None
     """Its name in the native engine, if it is there."""
 
+    chosen_by: str | None = None
+    """A setting that makes this the default `cell` when it is given."""
+    keeps_weights = True
+    """Whether its weights are small enough to be stored unasked."""
+    reads_words_by_id = True
+    """False if it reads the text of `architecture.words`, so that no weight depends on the vocabulary."""
+
     @property
     def reads(self) -> Iterable[str]:
         """The settings whose values go into `architecture.own`."""
@@ -92,6 +103,10 @@ class Family:
     def problems(self, settings: Settings) -> Iterator[str]:
         """Says, with the remedy, why these settings cannot be trained."""
         return iter(())
+
+    def pinned(self, settings: Settings) -> Settings:
+        """Exact values for those of its settings that name something which can change. It may raise ModelError."""
+        return {}
 
     def check(self, architecture: Architecture, hidden_size: int, longest: tuple[int, int]) -> list[str]:
         """Tries a user's code before training. It returns notes, or raises ModelError.

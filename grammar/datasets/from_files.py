@@ -62,7 +62,8 @@ def from_tables(config: DataConfig, tables: dict[str, Table]) -> Dataset:
         if given_up := parser.given_up - given_up:
             notes.append(
                 f"{table.path}: {given_up:,} sentences of over {ALWAYS_PARSED} words are not parsed. That is "
-                "the limit for a grammar with so many parses for each. Make it less ambiguous, or write brackets in the file."
+                "the limit for a grammar with so many parses for each. Make it less ambiguous, "
+                "or write brackets in the file."
             )
         follows = [same_rows(table.target.tokens, rule.tokens) for rule in analysis[1:3]]
         known = rows[split].rules_differ != PAD

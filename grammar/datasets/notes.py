@@ -93,7 +93,8 @@ def dataset_notes(dataset: Dataset, config: DataConfig, metrics: Metrics) -> lis
     if config.evidence == "ambiguous" and (deciding := int((training_evidence(dataset) == 1).sum())):
         notes.append(
             f"The training set of {Path(config.data_files).name} is not ambiguous: {deciding:,} of its "
-            "examples tell the rules apart. Remove them, or say that they are meant, with evidence: hierarchical or linear."
+            "examples tell the rules apart. Remove them, or say that they are meant, "
+            "with evidence: hierarchical or linear."
         )
     return notes
 

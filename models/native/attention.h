@@ -1,4 +1,4 @@
-/* The two attentions of models/attention.py. A row of memory or keys holds all of a sentence's words. */
+/* The two attentions of families/recurrent/attention.py. A row of memory or keys holds all of a sentence's words. */
 typedef struct {
     Map *location;
     Map *from_memory, *from_state, *v;

@@ -36,7 +36,7 @@ static const CellKind CELL_KINDS[] = {
     {"on_lstm", 2, 6, false, on_lstm, NULL},
 };
 
-/* One layer. A deeper network would be a list of these, each reading the h of the one below. */
+/* One layer, in one direction. */
 typedef struct {
     const CellKind *kind;
     Map *from_x, *from_h, *inner_from_x, *inner;
@@ -50,24 +50,25 @@ typedef struct {
     Rows gates, inner;
 } Projected;
 
-static Cell take_cell(Call *call, const char *name) {
+/* Above a bidirectional layer a cell has two inputs. */
+static Cell take_cell(Call *call, const char *name, int inputs) {
     Cell cell = {0};
     for (size_t i = 0; i < sizeof CELL_KINDS / sizeof *CELL_KINDS; i++)
         if (!strncmp(name, CELL_KINDS[i].name, NAME_BYTES)) cell.kind = &CELL_KINDS[i];
     if (!cell.kind) refuse(call, "the engine has no cell called %.*s", NAME_BYTES, name);
-    cell.from_x = take_map(call, 1, blocks(call, cell.kind->gates), true);
+    cell.from_x = take_map(call, inputs, blocks(call, cell.kind->gates), true);
     cell.from_h = take_map(call, 1, blocks(call, cell.kind->gates), cell.kind->bias_from_h);
     if (cell.kind->reset) {
-        cell.inner_from_x = take_map(call, 1, blocks(call, 1), true);
+        cell.inner_from_x = take_map(call, inputs, blocks(call, 1), true);
         cell.inner = take_map(call, 1, blocks(call, 1), true);
     }
     return cell;
 }
 
 /* The work on the input that needs no state. */
-static Projected project(Call *call, const Cell *cell, Rows x) {
-    Rows gates = linear(call, cell->from_x, x);
-    return (Projected){gates, cell->inner ? linear(call, cell->inner_from_x, x) : ABSENT};
+static Projected project(Call *call, const Cell *cell, Rows x, Rows second) {
+    Rows gates = linear2(call, cell->from_x, x, second);
+    return (Projected){gates, cell->inner ? linear2(call, cell->inner_from_x, x, second) : ABSENT};
 }
 
 /* Room for the state that has this h. */

@@ -39,16 +39,20 @@ static Model take_model(Call *call) {
                    .target_trees = !strncmp(request->decoder, "tree", NAME_BYTES)};
     if ((model.source_trees || model.target_trees) && strncmp(request->attention, "none", NAME_BYTES))
         refuse(call, "a tree model has no attention");
+    if (request->language_model &&
+        (model.source_trees || model.target_trees || strncmp(request->attention, "none", NAME_BYTES)))
+        refuse(call, "a language model has no trees and no attention");
     if (model.source_trees) model.tree_encoder = take_tree_encoder(call);
-    else model.encoder = take_sequential_encoder(call);
+    else if (!request->language_model) model.encoder = take_sequential_encoder(call);
     if (model.target_trees) model.tree_decoder = take_tree_decoder(call);
     else model.decoder = take_sequential_decoder(call);
     return model;
 }
 
 static void forward(Call *call, const Model *model, Batch *batch) {
-    Encoded encoded = model->source_trees ? encode_tree(call, &model->tree_encoder, batch)
-                                          : encode_sequence(call, &model->encoder, batch);
+    Encoded encoded = model->source_trees             ? encode_tree(call, &model->tree_encoder, batch)
+                      : call->request->language_model ? nothing_encoded(call, batch)
+                                                      : encode_sequence(call, &model->encoder, batch);
     if (model->target_trees) decode_tree(call, &model->tree_decoder, encoded, batch);
     else decode_sequence(call, &model->decoder, encoded, batch);
 }
@@ -62,7 +66,7 @@ static Batch training_batch(Call *call, const Bucket *bucket, const int64_t *cho
         if (!add_sentence(call, &batch, bucket, row < 0 ? rows - 1 : row, place)->length && place)
             batch.count--; /* a filler has no target, and so no effect */
     }
-    batch.forced = choices[size];
+    batch.forced = choices[size] || call->request->language_model;
     batch.cut = call->request->cut_loss && !batch.forced;
     batch.dropout = call->request->dropout;
     batch.key = (uint64_t)choices[size + 1];
@@ -126,6 +130,7 @@ __attribute__((noinline)) static void answer(Call *call) {
     int slots = checked(call, "the number of slots", request->slots, 0, LARGEST_SIZE);
     call->hidden = checked(call, "the hidden size", request->hidden, 1, LARGEST_SIZE);
     checked(call, "the stack's width", request->stack_width, call->hidden, LARGEST_SIZE);
+    checked(call, "the number of layers", request->layers, 1, MOST_LAYERS);
     if (!(request->dropout >= 0 && request->dropout < 1)) refuse(call, "the dropout rate is not from 0 to below 1");
     call->n = vectors_for(call->hidden);
     call->training = task == TRAIN;

@@ -1,7 +1,7 @@
 /* The native engine's interface: one function, which trains, decodes or scores with one run's weights.
  *
  * The engine keeps nothing between calls and allocates nothing. It writes weights back only when a call
- * succeeds. models/engine.py mirrors these types and lists each task's arrays. */
+ * succeeds. engine.py mirrors these types and lists each task's arrays. */
 #ifndef ENGINE_H
 #define ENGINE_H
 #include <stdint.h>
@@ -24,7 +24,8 @@ typedef struct {
     int64_t vocabulary, slots, hidden;
     int64_t stack_width; /* the units in a block of the stored parameters, `hidden` or more */
     int64_t adam, mean_loss, cut_loss;
-    double dropout, weight_decay, clip_norm;
+    int64_t layers, bidirectional, language_model;
+    double dropout, weight_decay, clip_norm, epsilon;
 } Request;
 
 typedef int Engine(const Request *request, const Array *arrays, int64_t count, char *message);

@@ -25,7 +25,8 @@ class Request(ctypes.Structure):
         *((name, ctypes.c_char * 32) for name in ("encoder", "decoder", "attention")),
         *((name, ctypes.c_int64) for name in ("task", "vector_bits", "vocabulary", "slots", "hidden")),
         *((name, ctypes.c_int64) for name in ("stack_width", "adam", "mean_loss", "cut_loss")),
-        *((name, ctypes.c_double) for name in ("dropout", "weight_decay", "clip_norm")),
+        *((name, ctypes.c_int64) for name in ("layers", "bidirectional", "language_model")),
+        *((name, ctypes.c_double) for name in ("dropout", "weight_decay", "clip_norm", "epsilon")),
     )
 
 
@@ -76,6 +77,11 @@ class Engine:
             str(name).encode() for name in (*(side.native for side in model.sides.values()), model.attention)
         )
         sizes = model.vocabulary, model.slots, parameters.hidden_sizes[run], parameters.width
+        settings["layers"], settings["bidirectional"] = (
+            model.own.get("recurrent_layers", 1),
+            model.own.get("bidirectional", 0),
+        )
+        settings["language_model"] = model.own.get("recurrent_objective") == "language_model"
         request = Request(*names, task, vector_bits(), *sizes, adam=bool(moments), **settings)
         copies = zip([parameter.data for parameter in parameters.all], *moments, strict=True)
         stored = [tensor[run] for copy in copies for tensor in copy]
@@ -109,6 +115,7 @@ class Engine:
                 dropout=run.dropout,
                 weight_decay=run.weight_decay if protocol.optimizer == "adamw" else 0,
                 clip_norm=run.clip_norm or 0,
+                epsilon=run.adam_epsilon,
             )
             totals_2R[:, i] = totals[0]
 

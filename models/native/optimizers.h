@@ -1,4 +1,4 @@
-/* The updates of models/optimizers.py. The gradient and Adam's moments are laid out like the parameters. */
+/* The updates of training/optimizers.py. The gradient and Adam's moments are laid out like the parameters. */
 typedef struct {
     ptrdiff_t gradient;  /* how many vectors after the parameters; 0 for plain SGD, which keeps no gradient */
     ptrdiff_t stored[3]; /* the same for the weights and the two moments */
@@ -58,7 +58,7 @@ static void update(Call *call, const Optimizer *optimizer, Mark start, float sca
         if (call->request->adam)
             adam(count * LANES, (float *)w, (float *)g, (float *)(w + optimizer->stored[1]),
                  (float *)(w + optimizer->stored[2]), factor, shrink, rate * schedule[1] / schedule[2],
-                 1e-8f / schedule[2]);
+                 (float)call->request->epsilon / schedule[2]);
         else
             for (size_t i = 0; i < count; i++) w[i] -= rate * (factor * g[i]), g[i] = (vec){0};
     }

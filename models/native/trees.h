@@ -86,7 +86,7 @@ static Encoded encode_tree(Call *call, const TreeEncoder *encoder, const Batch *
         for (int i = 0; i < count; i++) slots.row[left[i]] = merged.row[i];
     }
     for (int b = 0; b < batch->count; b++) roots.row[b] = slots.row[b * words];
-    return (Encoded){{roots, ABSENT}, NULL};
+    return (Encoded){{{roots, ABSENT}}, 1, NULL};
 }
 
 typedef struct {
@@ -121,7 +121,7 @@ static void read_leaves(Call *call, const TreeDecoder *decoder, Rows slots, Batc
 static void decode_tree(Call *call, const TreeDecoder *decoder, Encoded encoded, Batch *batch) {
     int n = call->n;
     Rows slots = spaced(call, new_zeros(call, n), batch->count * batch->longest, 0);
-    for (int b = 0; b < batch->count; b++) slots.row[b * batch->longest] = encoded.last.h.row[b];
+    for (int b = 0; b < batch->count; b++) slots.row[b * batch->longest] = encoded.last[encoded.layers - 1].h.row[b];
     vec *from_x = learned(call, decoder->from_x);
     Forest forest = forest_of(call, batch, false);
     int *sides[2] = {NOTES(int, forest.count), NOTES(int, forest.count)};

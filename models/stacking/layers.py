@@ -6,7 +6,7 @@ gradients on a tape, and the optimizer turns a layer's whole tape into one matri
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from typing import Any
 
@@ -175,6 +175,12 @@ class Memory(Layer):
 class Layers:
     """Makes a model's layers. A plain integer size counts blocks of H units; `Fixed(n)` is n units."""
 
+    stacked = True
+    input_blocks = 1
+    """How wide a cell's x is. Above a bidirectional layer it is 2."""
+    initial: str | None = None
+    """How every matrix and embedding is drawn, in place of each kind's own way."""
+
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
         self.width, self.device = parameters.width, parameters.device
@@ -205,23 +211,37 @@ class Layers:
         """
         fan_in = fan_in or inputs
         add = self.parameters.add
-        weight = add(Parameter(self._names(names, "weight"), inputs, outputs, "uniform", fan_in))
+        weight = add(
+            Parameter(self._names(names, "weight"), inputs, outputs, self.initial or "uniform", fan_in)
+        )
         offset = (
             add(Parameter(self._names(names, "bias"), None, outputs, "uniform", fan_in)) if bias else None
         )
-        self._made.append(layer := Linear(self._anchor, weight, offset))
+        return self._linear(weight, offset)
+
+    def _linear(self, weight: Parameter, bias: Parameter | None) -> Linear:
+        self._made.append(layer := Linear(self._anchor, weight, bias))
         return layer
 
     def gates(self, *names: str) -> tuple[Linear, Linear]:
         """One map per name on [x; h], as its part for x (with the bias) and its part for h."""
-        return self.linear(names, fan_in=2), self.linear(names, bias=False, fan_in=2)
+        both = self.input_blocks + 1
+        return self.linear(names, self.input_blocks, fan_in=both), self.linear(names, bias=False, fan_in=both)
 
     def embedding(self, name: str, words: int, fan_in: Size | None = None) -> Embedding:
         """Drawn from N(0, 1), or with variance 1 / fan_in."""
         table = Parameter(
-            self._names(name, "weight"), Fixed(words), 1, "normal", fan_in or Fixed(1), table=True
+            self._names(name, "weight"),
+            Fixed(words),
+            1,
+            self.initial or "normal",
+            fan_in or Fixed(1),
+            table=True,
         )
-        self._made.append(layer := Embedding(self._anchor, self.parameters.add(table)))
+        return self._embedding(self.parameters.add(table))
+
+    def _embedding(self, table: Parameter) -> Embedding:
+        self._made.append(layer := Embedding(self._anchor, table))
         return layer
 
     def tied_output(self, embedding: Embedding) -> Linear:
@@ -238,8 +258,18 @@ class Layers:
         """`uniform` is within ±1, or ±1/√fan_in."""
         listed = [self._prefix + name for name in ([names] if isinstance(names, str) else names)]
         values = self.parameters.add(Parameter(listed, None, size, initial, fan_in or Fixed(1)))
+        return self._vector(values)
+
+    def _vector(self, values: Parameter) -> Vector:
         self._made.append(layer := Vector(self._anchor, values))
         return layer
+
+    def memory(self, values_RBSH: Tensor) -> Callable[[Tensor], Tensor]:
+        return Memory(values_RBSH)
+
+    def observer(self) -> Callable[[Tensor], Tensor]:
+        """A function that this scope's output passes through. In a loaded model, that is where its hooks run."""
+        return lambda x: x
 
     def padding_penalty(self) -> Tensor:
         """R × H: 0 at a run's real units and −∞ at its padding."""

@@ -1,6 +1,6 @@
 """What the trainer asks of a stacked model."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,14 +39,27 @@ class Network:
         """The greedy output, R × B × steps; it runs on past an end mark. A tree decoder gives its leaves."""
         raise NotImplementedError
 
+    def log_probabilities(self, batch: Batch) -> Tensor:
+        """Of each target, given its source: R × B."""
+        return -sentence_losses(*self.logits(batch, None))
 
-Encoded = tuple[tuple[Tensor, ...], Tensor | None]
-"""The encoder's last state and, if the decoder attends, its output at each word: R × B × S × H."""
+    def hidden_states(self, batch: Batch) -> list[Tensor]:
+        """Each layer's state at each word of the source: R × B × S × units."""
+        raise NotImplementedError("this model's network has no method hidden_states")
+
+    def words(self, vocabulary: Sequence[str]) -> Sequence[str]:
+        """What the ids that it has decoded stand for."""
+        return vocabulary
+
+
+State = tuple[Tensor, ...]
+Encoded = tuple[list[State], Tensor | None]
+"""The last state of each of the encoder's layers, and its output at each word, if it has one: R × B × S × H."""
 
 
 @dataclass
 class EncoderDecoder(Network):
-    encoder: Callable[[Batch], Encoded]
+    encoder: Any
     decoder: Any
 
     def logits(self, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
@@ -54,6 +67,14 @@ class EncoderDecoder(Network):
 
     def decode(self, batch: Batch, steps: int) -> Tensor:
         return self.decoder.decode(self.encoder(batch), batch, steps)
+
+    def hidden_states(self, batch: Batch) -> list[Tensor]:
+        return self.encoder.hidden_states(batch)
+
+
+def with_source(batch: Batch) -> Tensor:
+    """The words that a language model is trained to predict. A filler has none at all."""
+    return torch.cat([batch.source.masked_fill(batch.target[..., :1] == PAD, PAD), batch.target], 2)
 
 
 def is_end(words: Tensor) -> Tensor:

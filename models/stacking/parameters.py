@@ -46,7 +46,7 @@ class Parameter:
     """None for a vector."""
     outputs: Size
     initial: str
-    """`uniform` (within ±1/√fan_in), `normal`, `ones` or `zeros`."""
+    """`uniform` (within ±1/√fan_in), `xavier` (uniform within ±√(6/(rows + columns))), `normal`, `ones`, `zeros`."""
     fan_in: Size = field(default=Fixed(1))
     table: bool = False
     """An embedding, which torch stores as inputs × outputs; a linear map is stored transposed."""
@@ -96,7 +96,8 @@ class Parameters:
                     if owner.initial == "normal"
                     else 2 * draws.uniform(key, np.arange(count)) - 1
                 )
-                values = standard / np.sqrt(units(owner.fan_in, hidden))
+                fan = sum(shape) / 6 if owner.initial == "xavier" else units(owner.fan_in, hidden)
+                values = standard / np.sqrt(fan)
             weights[name] = values.astype(np.float32).reshape(shape)
         return weights
 

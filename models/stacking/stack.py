@@ -7,6 +7,7 @@ import torch
 from models import backends
 from models.config import Architecture
 from models.native.engine import Engine
+from models.stacking.layers import Layers
 
 
 class Stack:
@@ -22,13 +23,14 @@ class Stack:
         hidden_sizes: Sequence[int],
         device: torch.device,
         native: bool = True,
+        layers: Layers | None = None,
     ) -> None:
         if not architecture.pads and len(set(hidden_sizes)) > 1:
             raise ValueError(
                 f"{architecture.encoder}/{architecture.decoder} cannot mix hidden sizes in one stack"
             )
         self.architecture, self.runs, self.device = architecture, len(hidden_sizes), device
-        self.layers = architecture.family.layers(architecture, hidden_sizes, device)
+        self.layers = layers or architecture.family.layers(architecture, hidden_sizes, device)
         self.parameters = self.layers.parameters
         self.network = architecture.family.network(self.layers, architecture)
         self.backend = backends.backend(architecture, device.type) if native else "torch"

@@ -9,7 +9,7 @@ from torch import Tensor
 from models.config import MAX_OUTPUT, PAD
 from models.costs import FEWEST_SENTENCES, USABLE, sentence_bytes
 from models.stacking.examples import Batch, Buckets
-from models.stacking.network import after_end, is_end, sentence_losses
+from models.stacking.network import after_end, is_end
 from models.stacking.stack import Stack
 from models.training.devices import free_bytes
 from models.training.stepper import arithmetic
@@ -74,7 +74,11 @@ def predict(stack: Stack, data: Buckets, tick: Tick | None = None) -> np.ndarray
     end near their target's length, so only the others are decoded again as far as the limit.
     """
     longest = {length: batch.target.shape[-1] for length, batch in data.batches.items()}
-    ids = np.int16 if stack.architecture.vocabulary <= 2**15 else np.int32
+    ids = (
+        np.int16
+        if stack.architecture.vocabulary <= 2**15 and stack.architecture.family.reads_words_by_id
+        else np.int32
+    )
     output = np.full((stack.runs, data.count, max([MAX_OUTPUT, *longest.values()])), PAD, dtype=ids)
     free = free_bytes(stack.device)
     for length, rows in data.rows.items():
@@ -99,5 +103,5 @@ def log_probabilities(stack: Stack, data: Buckets, tick: Tick | None = None) -> 
         if stack.engine:
             result[:, rows] = stack.engine.log_probabilities(batch).numpy()
         else:
-            result[:, rows] = -sentence_losses(*stack.network.logits(batch, None)).cpu().numpy()
+            result[:, rows] = stack.network.log_probabilities(batch).cpu().numpy()
     return result

@@ -10,15 +10,16 @@ from models.config import RunConfig
 from models.stacking.parameters import Parameter
 from models.stacking.stack import Stack
 
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+BETA1, BETA2 = 0.9, 0.999
 
 
 def learning_rates(run: RunConfig, steps: np.ndarray) -> np.ndarray:
-    """The rate at each step, counted from 0: a linear warm-up, then constant or falling to 0 at `max_steps`."""
+    """The rate at each step, counted from 0: a linear warm-up, then constant or falling to 0."""
     factor = np.minimum(1.0, (steps + 1) / max(run.warmup_steps, 1))
     if run.decay != "none":
-        assert run.max_steps is not None
-        done = np.clip((steps - run.warmup_steps) / max(run.max_steps - run.warmup_steps, 1), 0, 1)
+        last = run.decay_steps or run.max_steps
+        assert last is not None
+        done = np.clip((steps - run.warmup_steps) / max(last - run.warmup_steps, 1), 0, 1)
         factor = factor * (1 - done if run.decay == "linear" else (1 + np.cos(np.pi * done)) / 2)
     return run.learning_rate * factor
 
@@ -34,6 +35,7 @@ class Optimizer:
             self._clip = self._column([run.clip_norm or np.inf for run in runs])
         if name == "adamw":
             self._decay = self._column([run.weight_decay for run in runs])
+        self._epsilon = self._column([run.adam_epsilon for run in runs])
         self._fused = not self._adam and self._clip is None and stack.architecture.family.stacks
         self.moments = {
             moment: [torch.zeros_like(parameter.data) for parameter in stack.parameters.all]
@@ -78,7 +80,7 @@ class Optimizer:
     def _update(self, gradients: list[Tensor], rate: Tensor, first: Tensor, second: Tensor) -> None:
         shrink = None if self._decay is None else 1 - rate * self._decay
         # rate·first·m / (second·√v + ε), with the per-run factors gathered into two
-        size, floor = rate * first / second, EPSILON / second
+        size, floor = rate * first / second, self._epsilon / second
         for i, (parameter, gradient) in enumerate(zip(self._stack.parameters.all, gradients, strict=True)):
             if not self._adam:
                 parameter.data.addcmul_(gradient, rate, value=-1)

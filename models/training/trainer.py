@@ -8,6 +8,7 @@ import torch
 
 from models.config import Architecture, Protocol, RunConfig
 from models.stacking.examples import Buckets, Examples
+from models.stacking.parameters import Weights
 from models.stacking.stack import Stack
 from models.training.decoding import Tick, exact_matches
 from models.training.state import RunState
@@ -15,6 +16,8 @@ from models.training.stepper import Stepper
 
 Probe = Callable[[Stack], Sequence[float | None]]
 """Gives each run's generalization score for its curve. It has no say in stopping."""
+Keep = Callable[[int, int, Weights], None]
+"""Takes a run's place in the cohort, a step that `keep_every` asks for, and its weights then."""
 
 
 class Cohort:
@@ -35,17 +38,18 @@ class Cohort:
         states: Sequence[RunState] | None = None,
         probe: Probe | None = None,
         graphs: bool = True,
+        keep: Keep | None = None,
     ) -> None:
         self.architecture, self.protocol, self.runs = architecture, protocol, list(runs)
         self.states = list(states) if states else [RunState() for _ in runs]
         self.device, self._probe, self._graphs = torch.device(device), probe, graphs
         self._train, self._dev = (Buckets(examples, architecture, self.device) for examples in (train, dev))
         self._members: list[int] = []
-        self._block = 1
+        self._block, self._keep = 1, keep
         self._torn = self._synced = False
         self.stepper: Stepper | None = None
         for run, state in zip(self.runs, self.states, strict=True):
-            evaluated = state.curve[-1]["step"] if state.curve else 0
+            evaluated = state.curve[-1]["step"] if state.curve else -1
             if (
                 not state.ended
                 and run.max_steps is not None
@@ -127,13 +131,13 @@ class Cohort:
         return [
             i
             for i in self._members
-            if step > (self.states[i].curve[-1]["step"] if self.states[i].curve else 0)
-            and (step % self.protocol.eval_every == 0 or step == self.runs[i].max_steps)
+            if step > (self.states[i].curve[-1]["step"] if self.states[i].curve else -1)
+            and ((step and step % self.protocol.eval_every == 0) or step == self.runs[i].max_steps)
         ]
 
     def _train_until(self, stepper: Stepper, step: int, seconds: float) -> None:
-        every = self.protocol.eval_every
-        stops = [(step // every + 1) * every]
+        periods = self.protocol.eval_every, *filter(None, (self.runs[i].keep_every for i in self._members))
+        stops = [(step // every + 1) * every for every in periods]
         stops += [last for i in self._members if (last := self.runs[i].max_steps)]
         stops += [state.step for state in self.states if not state.ended and state.step > step]
         stop, deadline = min(stops), time.monotonic() + seconds
@@ -151,6 +155,9 @@ class Cohort:
             self._block = max(1, min(4 * self._block, 1000, int(0.5 * count / max(now - began, 1e-6))))
             if now >= deadline:
                 break
+        for place, i in enumerate(self._members):
+            if self._keep and (every := self.runs[i].keep_every) and step % every == 0:
+                self._keep(i, step, stepper.stack.parameters.export(place))
 
     def _evaluate(self, stepper: Stepper, due: list[int], tick: Tick | None) -> None:
         stack = stepper.stack
@@ -169,7 +176,11 @@ class Cohort:
                 state.ended, state.totals = "diverged", [0.0, 0.0]
                 continue
             exact = int(hits[place]) / self._dev.count
-            point = {"train_loss": loss / words, "dev_exact": exact, "gen_hierarchical": probed[place]}
+            point = {
+                "train_loss": loss / words if words else None,
+                "dev_exact": exact,
+                "gen_hierarchical": probed[place],
+            }
             state.curve.append({"step": state.step, **point, "time": time.time()})
             if state.record(self.runs[i], exact) and self.protocol.keep == "best":
                 state.best_weights = stack.parameters.export(place)

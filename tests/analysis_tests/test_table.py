@@ -142,7 +142,7 @@ def test_where_selects_rows_by_any_column(tmp_path, where, expected):
 @pytest.mark.parametrize(
     ("where", "message"),
     [
-        (["lab"], "COLUMN=VALUE"),
+        (["lab"], "KEY=VALUE"),
         (["labs=a"], "Did you mean 'lab'"),
         (["lab=a,c"], "lab = c. There are: a, b"),
         (["lab=b", "learning_rate=0.002"], "There are: 0.001, none"),

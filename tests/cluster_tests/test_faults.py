@@ -124,7 +124,7 @@ def test_a_failed_run_keeps_its_traceback_stops_no_other_and_is_tried_again(stor
         outcome = train(store, plan)
     assert (outcome.trained, outcome.failed) == (2, 1)
     failure = store.results.records()[unlucky]
-    assert failure["error"].startswith("ZeroDivisionError") and "in finish" in failure["traceback"]
+    assert failure.error.startswith("ZeroDivisionError") and "in finish" in failure.traceback
     outcome = train(store, plan)
     assert (outcome.trained, outcome.reused, outcome.failed) == (1, 2, 0)
 
@@ -152,10 +152,10 @@ def test_a_cut_off_checkpoint_is_set_aside(store, plan, monkeypatch):
 def test_cut_off_results_are_named_and_never_read_as_whole(store, plan, capsys):
     train(store, plan)
     before, (first, second, _) = numbers(store), store.results.records().values()
-    for path in (first["path"], f"{second['folder']}/predictions.parquet"):
+    for path in (first.path, f"{second.folder}/predictions.parquet"):
         os.truncate(store.files.folder / path, 100)
     assert train(store, plan).trained == 1
-    assert f"{first['path']} is cut off" in capsys.readouterr().err
+    assert f"{first.path} is cut off" in capsys.readouterr().err
     assert numbers(store)[second["run_id"]] == before[second["run_id"]]
     with pytest.raises(StoreError, match=r"predictions\.parquet is missing, cut off or changed"):
         store.results.content(second, "predictions.parquet")

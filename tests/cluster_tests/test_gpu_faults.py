@@ -108,4 +108,4 @@ def test_graphs_that_disagree_are_not_used(tmp_path, monkeypatch):
     assert "graphs disagree with the CPU" in record.provenance["notes"][0]
     hiersweep.run(tiny(), store=tmp_path / "eager", options=IN_PROCESS)
     eager = Store(tmp_path / "eager").results.records()[run.id]
-    assert record.files["weights.safetensors"] == eager["files"]["weights.safetensors"]
+    assert record.files["weights.safetensors"] == eager.files["weights.safetensors"]

@@ -10,6 +10,7 @@ from orchestrator.errors import StoreError
 from orchestrator.execution.options import Options
 from orchestrator.store import bundles
 from orchestrator.store.leases import Lease
+from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 from tests.orchestrator_tests.helpers import tiny
 
@@ -43,13 +44,13 @@ def test_many_records_are_read_from_a_bundle_and_the_listing_still_decides(s3, m
     monkeypatch.setattr(bundles, "WORTHWHILE", 10)
     store = Store(s3.uri)
     for number in range(40):
-        store.results.commit({"run_id": f"{number:02x}{0:014}", "status": "finished", "steps": number}, {})
+        store.results.commit(Record(f"{number:02x}{0:014}", "finished", {}, "", steps=number), {})
     records = store.results.records()
     s3.requests.clear()
     assert store.results.records(records) == records
     assert len(s3.requests) < 10
 
-    store.files.delete(records.pop(min(records))["path"])
+    store.files.delete(records.pop(min(records)).path)
     assert store.results.records() == records
     (bundle,) = store.files.sealed("bundles")
     data = store.files.read(bundle.path)

@@ -20,7 +20,10 @@ GRAMMAR = """\
 1 V hop
 1 V nap
 """
-_SIMPLE = [f"{d} {n} {a} {v}" for d, n, a, v in product(("one", "every"), ("fox", "owl", "hen"), ("may", "must"), ("hop", "nap"))]  # fmt: skip
+_SIMPLE = [
+    f"{d} {n} {a} {v}"
+    for d, n, a, v in product(("one", "every"), ("fox", "owl", "hen"), ("may", "must"), ("hop", "nap"))
+]
 
 
 def simple(sentence, asked):

@@ -24,6 +24,20 @@ NATIVE = {
         *(("tree", cell, "none") for cell in ("gru", "lstm")),
         *((cell, "tree", "none") for cell in ("gru", "lstm")),
     ]
+} | {
+    f"{encoder}-{decoder}-{name}": Architecture(
+        WORDS, encoder, decoder, attention, 19, own={"recurrent_layers": 2} | own
+    )
+    for encoder, decoder, attention, name, own in [
+        *((cell, cell, "content", "bidirectional", {"bidirectional": True}) for cell in CELLS),
+        *(
+            (cell, cell, "none", "language-model", {"recurrent_objective": "language_model"})
+            for cell in CELLS
+        ),
+        ("gru", "lstm", "location", "3-layers", {"recurrent_layers": 3}),
+        ("lstm", "tree", "none", "bidirectional", {"bidirectional": True}),
+        ("tree", "lstm", "none", "2-layers", {}),
+    ]
 }
 
 

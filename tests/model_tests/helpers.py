@@ -26,6 +26,30 @@ ARCHITECTURES = {
             ("on_lstm", "location"),
         ]
     },
+    **{
+        f"{cell}-{name}": Architecture(
+            WORDS, cell, cell, attention, slots=9, own={"recurrent_layers": layers} | own
+        )
+        for cell, name, attention, layers, own in [
+            ("gru", "3-layers", "location", 3, {}),
+            ("lstm", "bidirectional", "location", 2, {"bidirectional": True}),
+            ("unsquashed_gru", "bidirectional", "none", 2, {"bidirectional": True}),
+            ("lstm", "language-model", "none", 2, {"recurrent_objective": "language_model"}),
+        ]
+    },
+    "tree-gru-2-layers": Architecture(WORDS, "tree", "gru", own={"recurrent_layers": 2}),
+    "transformer-post-norm": Architecture(
+        WORDS,
+        "transformer",
+        "transformer",
+        own={
+            "norm": "post",
+            "activation": "relu",
+            "feedforward_size": 11,
+            "attention_bias": False,
+            "initialization": "xavier",
+        },
+    ),
     "tree": Architecture(WORDS, "tree", "tree"),
     "tree-right": Architecture(WORDS, "tree", "tree", parses="right_branching"),
     "tree-gru": Architecture(WORDS, "tree", "gru"),

@@ -34,7 +34,10 @@ TRAIN = examples(11, seed=3, lengths=(5, 6))
 RECIPES = {
     "sgd": ({}, [{"teacher_forcing": 1}, {"teacher_forcing": 0, "learning_rate": 0.02}]),
     "sgd-clipped": ({"cut_loss": False}, [{"clip_norm": 0.5, "teacher_forcing": 0}, {"warmup_steps": 4}]),
-    "adam": ({"optimizer": "adam", "loss": "mean"}, [{"decay": "linear", "warmup_steps": 2}, {}]),
+    "adam": (
+        {"optimizer": "adam", "loss": "mean"},
+        [{"decay": "linear", "warmup_steps": 2, "decay_steps": 9}, {"adam_epsilon": 0.01}],
+    ),
     "adamw": (
         {"optimizer": "adamw"},
         [
@@ -48,7 +51,7 @@ RECIPES = {
 def rate(run, step):
     if step < run.warmup_steps:
         return run.learning_rate * (step + 1) / run.warmup_steps
-    done = (step - run.warmup_steps) / (run.max_steps - run.warmup_steps)
+    done = (step - run.warmup_steps) / ((run.decay_steps or run.max_steps) - run.warmup_steps)
     return (
         run.learning_rate
         * {"none": 1, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}[run.decay]

@@ -38,7 +38,9 @@ class EncoderDecoder(LanguageModel):
         return super().forward(torch.cat([source, previous], 1))[:, source.shape[1] :]
 
 
-FAMILIES = models.BUILT_IN | {kind.__name__: Module(kind, 1) for kind in (LanguageModel, EncoderDecoder)}
+FAMILIES = {name: family for name, family in models.BUILT_IN.items() if not family.chosen_by} | {
+    kind.__name__: Module(kind, 1) for kind in (LanguageModel, EncoderDecoder)
+}
 
 
 @pytest.fixture(params=FAMILIES)

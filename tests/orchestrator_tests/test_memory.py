@@ -17,7 +17,6 @@ from models.stacking.examples import Buckets
 from models.stacking.stack import Stack
 from models.training import decoding
 from orchestrator.execution.capacity import Capacity
-from orchestrator.execution.finishing import architecture_for
 from orchestrator.execution.packing import measured_cost, pack
 
 from .helpers import ROOT
@@ -48,7 +47,7 @@ def counted(config, architecture, protocol, run, size):
 
 def ratio(cohort):
     first, dataset = cohort[0], sample(cohort[0].data)
-    model = architecture_for(first, dataset), first.protocol, replace(first.config, seed=0)
+    model = first.architecture_for(dataset), first.protocol, replace(first.config, seed=0)
     return measured_cost(first, dataset).peak(len(cohort)) / counted(first.data, *model, len(cohort))
 
 

@@ -167,7 +167,12 @@ def test_gen_variation_is_the_mean_absolute_change_on_the_curve(tmp_path):
 
 def test_data_prints_the_mix_and_overwrites_only_when_told(tmp_path):
     flags = "--set", "train_size=400", "--set", "test_size=9", "--set", "gen_size=9", "--out", "q"
-    assert "subject_clause_share 0.5," in command("data", *flags, "--set", "subject_clause_share=.5", "--set", "transformed_share=.5", cwd=tmp_path).stdout  # fmt: skip
+    assert (
+        "subject_clause_share 0.5,"
+        in command(
+            "data", *flags, "--set", "subject_clause_share=.5", "--set", "transformed_share=.5", cwd=tmp_path
+        ).stdout
+    )
     before = (tmp_path / "q.train").read_text()
     assert "--overwrite" in command("data", *flags, cwd=tmp_path, status=2).stderr
     assert (tmp_path / "q.train").read_text() == before

@@ -29,12 +29,12 @@ def forged(undisturbed, folder, perfect):
             if perfect(record, half_of(row["source"].split())):
                 row["prediction"] = row["target"]
         share = sum(row["prediction"].split()[:1] == row["target"].split()[:1] for row in gen) / len(gen)
-        record.metrics |= {"gen_hierarchical": share, "gen_first_word": share}
+        record.metrics.update(gen_hierarchical=share, gen_first_word=share)
         contents = {name: store.results.content(record, name) for name in record.files}
         contents[tables.PREDICTIONS] = tables.encode(
             tables.PREDICTIONS, {name: [row[name] for row in rows] for name in columns.column_names}
         )
-        store.files.delete(record.pop("path"))
+        store.files.delete(record.path)
         store.results.commit(record, contents)
     return search(undisturbed.path, folder, undisturbed.options)
 

@@ -83,7 +83,7 @@ def test_a_pruned_candidate_has_fewer_runs_and_none_is_cut_short(undisturbed):
         candidate.state for candidate in undisturbed.found.candidates
     ]
     records = Store(undisturbed.store).results.records()
-    assert len(records) == undisturbed.found.trained and {r["steps"] for r in records.values()} == {30}
+    assert len(records) == undisturbed.found.trained and {r.steps for r in records.values()} == {30}
 
 
 def test_failed_and_diverged_candidates_do_not_stop_a_search(tmp_path, monkeypatch):

@@ -72,6 +72,11 @@ class Module(Family):
                     "annotate it as an int, float, bool or str and set it."
                 )
 
+    def build(self, architecture: Architecture, hidden_size: int) -> torch.nn.Module:
+        values = {**architecture.own, "hidden_size": hidden_size}
+        given = {name: values[name] for name in self.arguments if name in values}
+        return self.kind(vocabulary_size=architecture.vocabulary, **given)
+
     def check(self, architecture: Architecture, hidden_size: int, longest: tuple[int, int]) -> list[str]:
         from models.families.module.checks import check_module
 

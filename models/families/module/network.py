@@ -3,7 +3,7 @@
 import random
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -42,10 +42,8 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
 def construct(architecture: Architecture, hidden_size: int, seed: int = 0) -> nn.Module:
     """The module at a run's initial weights. They are drawn on the CPU, so they are the same on any device."""
     family: Any = architecture.family
-    values = {**architecture.own, "hidden_size": hidden_size}
     with seeded(int(draws.stream_keys([seed], "weights")[0])):
-        given = {name: values[name] for name in family.arguments if name in values}
-        return family.kind(vocabulary_size=architecture.vocabulary, **given)
+        return family.build(architecture, hidden_size)
 
 
 @lru_cache(maxsize=4096)
@@ -107,11 +105,11 @@ class ModuleParameters(Parameters):
 
     def _tensors(self, moments: Sequence[Tensor] | None) -> dict[str, Tensor]:
         if moments is None:
-            return self.module.state_dict()
+            return _state(self.module)
         return {flat.name: moment for flat, moment in zip(self.all, moments, strict=True)}
 
     def draw(self, seed: int, hidden: int) -> Weights:
-        return _arrays(construct(self._architecture, hidden, seed).state_dict())
+        return _arrays(_state(construct(self._architecture, hidden, seed)))
 
     def export(self, run: int, tensors: Sequence[Tensor] | None = None) -> Weights:
         return _arrays(self._tensors(tensors))
@@ -122,6 +120,14 @@ class ModuleParameters(Parameters):
             tensor.copy_(
                 torch.tensor(weights[name] if weights else 0).reshape(tensor.shape if weights else ())
             )
+
+
+def _state(module: nn.Module) -> dict[str, Tensor]:
+    """Its state dict, with a tied tensor under its first name alone."""
+    firsts = {
+        id(tensor): (name, tensor) for name, tensor in reversed(module.state_dict(keep_vars=True).items())
+    }
+    return {name: tensor.detach() for name, tensor in reversed(firsts.values())}
 
 
 def _arrays(tensors: dict[str, Tensor]) -> Weights:
@@ -189,3 +195,40 @@ class ModuleNetwork(Network):
                 if not len(rows):
                     break
         return output[None]
+
+    def hidden_states(self, batch: Batch) -> list[Tensor]:
+        """What the module's own `hidden_states` gives. Without one, the outputs of its layers that have a vector
+        for each word and are as wide as the last of them."""
+        source, module = batch.source[0], self.module.eval()
+        words = self._prompt(source)
+        if is_language_model(self._architecture):
+            given, skipped = words, 1
+        else:  # the decoder's outputs must not pass for the encoder's
+            given, skipped, words = source, 0, words.repeat(1, 1 + (source.shape[1] == 1))
+        if callable(own := getattr(module, "hidden_states", None)):
+            return [states[None, :, skipped:] for states in own(given)]
+        found: list[Tensor] = []
+
+        def note(_layer: nn.Module, _inputs: Any, output: Any) -> None:
+            states = output[0] if isinstance(output, tuple) else output
+            if isinstance(states, Tensor) and states.dim() == 3 and states.shape[:2] == given.shape:
+                found.append(states)
+
+        with ExitStack() as hooks, seeded(0, source.device):
+            for layer in _layers(module):
+                hooks.enter_context(layer.register_forward_hook(note))
+            logits = call(module, self._architecture, source, words)
+        if not (found := [states for states in found if states is not logits]):
+            raise ModelError(
+                "No layer of the model gives a vector for each word. Give it a method hidden_states."
+            )
+        return [states[None, :, skipped:] for states in found if states.shape == found[-1].shape]
+
+
+def _layers(module: nn.Module) -> Iterator[nn.Module]:
+    """Its parts with weights, apart from the embeddings. A list of layers counts as those layers."""
+    for child in module.children():
+        if isinstance(child, nn.ModuleList | nn.Sequential | nn.TransformerEncoder):
+            yield from _layers(child)
+        elif not isinstance(child, nn.Embedding | nn.LayerNorm) and any(True for _ in child.parameters()):
+            yield child

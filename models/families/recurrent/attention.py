@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from models.stacking.layers import Layers, Memory
+from models.stacking.layers import Layers
 from models.stacking.parameters import Fixed
 
 Attend = Callable[[Tensor, Tensor], Tensor]
@@ -18,9 +18,10 @@ Attend = Callable[[Tensor, Tensor], Tensor]
 class LocationAttention:
     def __init__(self, layers: Layers, slots: int) -> None:
         self.attn = layers.linear("attn", inputs=2, outputs=Fixed(slots))
+        self.memory = layers.memory
 
     def over(self, outputs_RBSH: Tensor) -> Attend:
-        memory, words = Memory(outputs_RBSH), outputs_RBSH.shape[2]
+        memory, words = self.memory(outputs_RBSH), outputs_RBSH.shape[2]
 
         def attend(e: Tensor, h: Tensor) -> Tensor:
             return memory(self.attn(torch.cat([e, h], -1)).softmax(-1).narrow(-1, 0, words))
@@ -34,12 +35,12 @@ class ContentAttention:
         self.from_memory = layers.linear("attn_layer", fan_in=3)
         self.from_state = layers.linear("attn_layer", inputs=2, bias=False, fan_in=3)
         self.v = layers.vector("v")
-        self.slots = slots
+        self.slots, self.memory = slots, layers.memory
 
     def over(self, outputs_RBSH: Tensor) -> Attend:
         runs, sentences, words, _ = outputs_RBSH.shape
         keys_RBSH, v_R1H = self.from_memory(outputs_RBSH), self.v.value()
-        memory = Memory(outputs_RBSH)
+        memory = self.memory(outputs_RBSH)
 
         def attend(e: Tensor, h: Tensor) -> Tensor:
             hidden_RBSH = (keys_RBSH + self.from_state(torch.cat([h, e], -1)).unsqueeze(2)).tanh()

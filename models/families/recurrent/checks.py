@@ -1,6 +1,8 @@
-"""Finds what a user's cell holds that stacked training would neither train nor seed."""
+"""Tries a user's cell: what it holds that would be neither trained nor seeded, and how wide an input it takes."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import torch
@@ -26,6 +28,20 @@ def _held(value: Any, name: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
         for owner in (value, *type(value).__mro__):
             for attribute, item in vars(owner).items():
                 yield from _held(item, name or attribute, seen)
+
+
+@cache
+def reads_two_directions(kind: type[Cell]) -> bool:
+    """Whether the cell takes an x that is twice as wide as its state, when `layers.input_blocks` says so."""
+    layers = Layers(Parameters([3], 3, torch.device("cpu")))
+    layers.input_blocks = 2
+    with suppress(RuntimeError, ValueError), torch.no_grad(), torch.random.fork_rng([]):
+        cell, h = kind(layers), torch.zeros(1, 1, 3)
+        return all(
+            part.shape == h.shape
+            for part in cell.step(cell.project(torch.zeros(1, 1, 6)), (h,) * cell.states)
+        )
+    return False
 
 
 def check_cell(kind: type[Cell], hidden_size: int) -> list[str]:

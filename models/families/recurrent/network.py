@@ -1,6 +1,7 @@
-"""The recurrent encoder and decoder."""
+"""The recurrent encoder, decoder and language model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import add
 
 import torch
 from torch import Tensor
@@ -8,83 +9,191 @@ from torch import Tensor
 from models.cells import Cell
 from models.config import PAD, START, Architecture
 from models.families.recurrent.attention import ATTENTION
+from models.families.recurrent.checks import reads_two_directions
 from models.stacking.examples import Batch
 from models.stacking.layers import Layers
-from models.stacking.network import Encoded, Noise, after_end
+from models.stacking.network import Encoded, Network, Noise, State, after_end, with_source
 from models.stacking.parameters import Fixed
 
 
+class Recurrence:
+    """A cell in one layer and direction. The first layer's scope is `rnn`, the next `rnn1`, and so on."""
+
+    def __init__(
+        self, layers: Layers, cell: type[Cell], layer: int, backwards: bool = False, inputs: int = 1
+    ) -> None:
+        scope = layers.scope(f"rnn{layer or ''}{'_reverse' * backwards}")
+        scope.input_blocks = inputs
+        self.cell, self.observed, self.backwards = cell(scope), scope.observer(), backwards
+
+    def start(self, like_RBH: Tensor, given: State = ()) -> State:
+        """The state at the start, with zeros for whatever is not given."""
+        given = given[: self.cell.states]
+        return (*given, *(torch.zeros_like(like_RBH) for _ in range(self.cell.states - len(given))))
+
+    def step(self, projected: Tensor, state: State) -> State:
+        h, *rest = self.cell.step(projected, state)
+        return self.observed(h), *rest
+
+    def over(self, projected: Iterable[Tensor], state: State) -> tuple[State, Tensor]:
+        """The last state, and h at each word: R × B × S × H."""
+        outputs = []
+        for x in list(projected)[::-1] if self.backwards else projected:
+            state = self.step(x, state)
+            outputs.append(state[0])
+        return state, torch.stack(outputs[::-1] if self.backwards else outputs, 2)
+
+
 class SequentialEncoder:
+    """A layer reads both directions of the one below, as torch's do. The decoder gets the sums of the two."""
+
     def __init__(self, layers: Layers, architecture: Architecture, cell: type[Cell]) -> None:
-        self.embedding = layers.embedding("embedding", architecture.vocabulary)
-        self.cell = cell(layers.scope("rnn"))
-        self.attended = architecture.attention != "none"
+        self.embedding, self.width = layers.embedding("embedding", architecture.vocabulary), layers.width
+        directions = (False, True)[: 1 + architecture.own["bidirectional"]]
+        depth = architecture.own["recurrent_layers"]
+        self.joins = len(directions) > 1 and depth > 1 and reads_two_directions(cell)
+        self.layers = [
+            [Recurrence(layers, cell, i, backwards, 1 + (self.joins and i > 0)) for backwards in directions]
+            for i in range(depth)
+        ]
+        self.vocabulary = architecture.vocabulary if layers.stacked else torch.inf
+
+    def _words(self, cell: Cell, source_RBS: Tensor) -> Iterable[Tensor]:
+        runs, sentences, words = source_RBS.shape
+        if torch.is_grad_enabled() or sentences * words <= self.vocabulary:
+            return cell.project(self.embedding(source_RBS)).unbind(2)
+        projected = cell.project(
+            self.embedding.table.data
+        )  # there are more tokens than words: project each once
+        rows = source_RBS + torch.arange(runs, device=projected.device).view(-1, 1, 1) * projected.shape[1]
+        return (torch.embedding(projected.flatten(0, 1), row) for row in rows.unbind(2))
+
+    def _layers(self, source_RBS: Tensor) -> Iterator[tuple[Sequence[State], Sequence[Tensor]]]:
+        """Each layer's last states and outputs, by direction."""
+        zeros = torch.zeros(*source_RBS.shape[:2], self.width, device=source_RBS.device)
+        below = None
+        for directions in self.layers:
+            inputs = [
+                self._words(r.cell, source_RBS) if below is None else r.cell.project(below).unbind(2)
+                for r in directions
+            ]
+            states, outputs = zip(
+                *(r.over(x, r.start(zeros)) for r, x in zip(directions, inputs, strict=True)), strict=True
+            )
+            yield states, outputs
+            below = torch.cat(outputs, -1) if self.joins else _total(outputs)
 
     def __call__(self, batch: Batch) -> Encoded:
-        runs, sentences, words = batch.source.shape
-        table_RVH = self.embedding.table.data
-        if torch.is_grad_enabled() or sentences * words <= table_RVH.shape[1]:
-            inputs = self.cell.project(self.embedding(batch.source)).unbind(2)
-        else:  # more tokens than words in the vocabulary: project each word once
-            projected = self.cell.project(table_RVH)
-            rows = (
-                batch.source + torch.arange(runs, device=table_RVH.device).view(-1, 1, 1) * table_RVH.shape[1]
-            )
-            inputs = (torch.embedding(projected.flatten(0, 1), row) for row in rows.unbind(2))  # type: ignore[assignment]
-        state = (table_RVH.new_zeros(runs, sentences, table_RVH.shape[2]),) * self.cell.states
-        outputs = []
-        for x in inputs:
-            state = self.cell.step(x, state)
-            outputs.append(state[0])
-        return state, torch.stack(outputs, 2) if self.attended else None
+        states, outputs = zip(*self._layers(batch.source), strict=True)
+        return [tuple(map(_total, zip(*each, strict=True))) for each in states], _total(outputs[-1])
+
+    def hidden_states(self, batch: Batch) -> list[Tensor]:
+        return [torch.cat(outputs, -1) for _, outputs in self._layers(batch.source)]
+
+
+def _total(tensors: Sequence[Tensor]) -> Tensor:
+    return add(*tensors) if len(tensors) > 1 else tensors[0]
+
+
+def _step(layers: Sequence[Recurrence], x: Tensor, states: list[State]) -> Tensor:
+    """Takes one word through all layers. It updates `states`, and gives the top layer's h."""
+    for i, layer in enumerate(layers):
+        states[i] = layer.step(layer.cell.project(x), states[i])
+        x = states[i][0]
+    return x
 
 
 class SequentialDecoder:
     def __init__(self, layers: Layers, architecture: Architecture, cell: type[Cell]) -> None:
         self.embedding = layers.embedding("embedding", architecture.vocabulary)
-        self.cell = cell(layers.scope("rnn"))
+        self.layers = [Recurrence(layers, cell, i) for i in range(architecture.own["recurrent_layers"])]
         self.out = layers.linear("out", outputs=Fixed(architecture.vocabulary))
         self.attention = None
         if architecture.attention != "none":
             self.attention = ATTENTION[architecture.attention](layers, architecture.slots)
             self.combine = layers.linear("attn_combine", inputs=2)
 
-    def _first_state(self, encoded: Encoded) -> tuple[Tensor, ...]:
-        state = encoded[0][: self.cell.states]
-        return (*state, *(torch.zeros_like(state[0]) for _ in range(self.cell.states - len(state))))
-
     def _unroll(
-        self, encoded: Encoded, steps: int, given_RBT: Tensor | None, mask_RBTH: Tensor | None
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each step's h and best word. The next input is the given word, or the best where that is −1."""
-        state, outputs = self._first_state(encoded), encoded[1]
+        self, encoded: Encoded, steps: int, mask_RBTH: Tensor | None, choose: Callable[[int, Tensor], Tensor]
+    ) -> Tensor:
+        """The top layer's h at each step. `choose` gives the next input word from the step and its h."""
+        last, outputs = encoded  # a tree encoder has one state, from which every layer starts
+        states = [layer.start(last[0][0], last[min(i, len(last) - 1)]) for i, layer in enumerate(self.layers)]
         attend = self.attention.over(outputs) if self.attention and outputs is not None else None
         masks = None if mask_RBTH is None else mask_RBTH.unbind(2)
-        given = None if given_RBT is None else (given_RBT.unbind(2), (given_RBT != PAD).unbind(2))
-        word_RB = torch.full(state[0].shape[:2], START, device=state[0].device)
+        word_RB, found = torch.full(last[0][0].shape[:2], START, device=last[0][0].device), []
         for t in range(steps):
             e = self.embedding(word_RB)
             if masks:
                 e = e * masks[t]
-            x = self.combine(torch.cat([e, attend(e, state[0])], -1)) if attend else e
-            state = self.cell.step(self.cell.project(x.relu()), state)
-            best_RB = self.out.forward(state[0].detach()).argmax(-1)
-            yield state[0], best_RB
-            word_RB = torch.where(given[1][t], given[0][t], best_RB) if given else best_RB
+            x = self.combine(torch.cat([e, attend(e, states[-1][0])], -1)) if attend else e
+            found.append(_step(self.layers, x.relu(), states))
+            word_RB = choose(t, found[-1])
+        return torch.stack(found, 2)
 
     def logits(self, encoded: Encoded, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
-        _, sentences, steps = batch.target.shape
-        given = wanted = batch.target
-        mask = None
-        if noise:
-            free_R11 = ~noise.forced_R.view(-1, 1, 1)
-            given = given.masked_fill(free_R11, PAD)
-            mask = noise.mask(0, sentences, steps, encoded[0][0].shape[2])
-        states, best = zip(*self._unroll(encoded, steps, given, mask), strict=True)
-        logits, best_RBT = self.out(torch.stack(states, 2)), torch.stack(best, 2)
-        if noise and noise.cut_loss:  # a free-running batch counts only until its first sentence ends
-            wanted = wanted.masked_fill(free_R11 & after_end(best_RBT[:, :1]), PAD)
+        (_, sentences, steps), wanted = batch.target.shape, batch.target
+        if not noise:
+            return self.out(
+                self._unroll(encoded, steps, None, lambda t, _: wanted[..., t].clamp(min=START))
+            ), wanted
+        free_R11, best = ~noise.forced_R.view(-1, 1, 1), list[Tensor]()
+        given = wanted.masked_fill(free_R11, PAD)
+        words, known = given.unbind(2), (given != PAD).unbind(2)
+
+        def choose(t: int, h: Tensor) -> Tensor:
+            best.append(self.out.forward(h.detach()).argmax(-1))
+            return torch.where(known[t], words[t], best[-1])
+
+        mask = noise.mask(0, sentences, steps, encoded[0][0][0].shape[2])
+        logits = self.out(self._unroll(encoded, steps, mask, choose))
+        if noise.cut_loss:  # a free-running batch counts only until its first sentence ends
+            return logits, wanted.masked_fill(free_R11 & after_end(torch.stack(best, 2)[:, :1]), PAD)
         return logits, wanted
 
     def decode(self, encoded: Encoded, batch: Batch, steps: int) -> Tensor:
-        return torch.stack([best for _, best in self._unroll(encoded, steps, None, None)], 2)
+        best: list[Tensor] = []
+
+        def choose(_: int, h: Tensor) -> Tensor:
+            best.append(self.out(h).argmax(-1))
+            return best[-1]
+
+        self._unroll(encoded, steps, None, choose)
+        return torch.stack(best, 2)
+
+
+class LanguageModel(Network):
+    """One network reads the start token, the source and the output so far."""
+
+    def __init__(self, layers: Layers, architecture: Architecture, cell: type[Cell]) -> None:
+        self.embedding = layers.embedding("embedding", architecture.vocabulary)
+        self.layers = [Recurrence(layers, cell, i) for i in range(architecture.own["recurrent_layers"])]
+        self.out = layers.linear("out", outputs=Fixed(architecture.vocabulary))
+
+    def _read(self, *parts: Tensor, noise: Noise | None = None) -> tuple[list[State], list[Tensor]]:
+        """Each layer's last state, and its h at the start token and at each of these words."""
+        x = self.embedding(torch.cat([torch.full_like(parts[0][..., :1], START), *parts], 2))
+        if noise and (mask := noise.mask(0, *x.shape[1:])) is not None:
+            x = x * mask
+        states, outputs = [], []
+        for layer in self.layers:
+            state, x = layer.over(layer.cell.project(x).unbind(2), layer.start(x[:, :, 0]))
+            states.append(state)
+            outputs.append(x)
+        return states, outputs
+
+    def logits(self, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
+        top = self._read(batch.source, batch.target[..., :-1].clamp(min=START), noise=noise)[1][-1]
+        if noise:
+            return self.out(top), with_source(batch)
+        return self.out(top[:, :, batch.source.shape[2] :]), batch.target
+
+    def decode(self, batch: Batch, steps: int) -> Tensor:
+        states = self._read(batch.source)[0]
+        words = [self.out(states[-1][0]).argmax(-1)]
+        while len(words) < steps:
+            words.append(self.out(_step(self.layers, self.embedding(words[-1]), states)).argmax(-1))
+        return torch.stack(words, 2)
+
+    def hidden_states(self, batch: Batch) -> list[Tensor]:
+        return [outputs[:, :, 1:] for outputs in self._read(batch.source)[1]]

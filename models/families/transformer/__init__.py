@@ -1,4 +1,4 @@
-"""A pre-norm Transformer, as an encoder-decoder or as a decoder alone."""
+"""A Transformer, as an encoder-decoder or as a decoder alone."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 OBJECTIVES = ("seq2seq", "language_model", "prefix_lm", "causal_seq2seq")
 
+_RATE = (("ge", 0), ("lt", 1))
+
 
 class Transformer(Family):
     settings: Mapping[str, Setting] = {
@@ -22,6 +24,29 @@ class Transformer(Family):
         "objective": choice(OBJECTIVES, "The Transformer's form and loss."),
         "positions": choice(("sinusoidal", "learned", "none"), "The Transformer's position embeddings."),
         "tied_embeddings": Setting(bool, False, "One table for a Transformer's inputs and output layer."),
+        "norm": choice(("pre", "post"), "Layer norm before each branch, or after each sum.", frozen=("pre",)),
+        "activation": choice(("gelu", "relu"), "In the feed-forward layer.", frozen=("gelu",)),
+        "feedforward_size": whole(
+            None,
+            "Units in the feed-forward layer; null is 4 × `hidden_size`.",
+            most=2**16,
+            nullable=True,
+            frozen=(None,),
+        ),
+        "attention_bias": Setting(bool, True, "Whether attention's four maps have biases.", frozen=(True,)),
+        "attention_dropout": Setting(float, 0.0, "On the attention weights.", _RATE, frozen=(0.0,)),
+        "feedforward_dropout": Setting(float, 0.0, "Inside the feed-forward layer.", _RATE, frozen=(0.0,)),
+        "embedding_dropout": Setting(
+            float,
+            None,
+            "On a Transformer's embeddings; null is `dropout`.",
+            _RATE,
+            nullable=True,
+            frozen=(None,),
+        ),
+        "initialization": choice(
+            ("torch", "xavier"), "Of a Transformer's matrices and embeddings.", frozen=("torch",)
+        ),
     }
 
     def problems(self, settings: Settings) -> Iterator[str]:
@@ -37,10 +62,19 @@ class Transformer(Family):
     def needs(self, architecture: Architecture, side: str, width: int, length: int, steps: int) -> Needs:
         """The factors were counted on the meta device."""
         layers, heads = architecture.own["layers"], architecture.own["heads"]
+        maps: float
+        units: float
         maps, units, passes = (28, 47, 1) if architecture.own["objective"] == "seq2seq" else (12, 40, 2)
+        wider = (architecture.own["feedforward_size"] or 4 * width) / width - 4
+        maps, units = maps + 4 * wider / passes, units + 4 * wider
         training = layers * (units * width + 8 * heads * length) + 20 * width + 3 * architecture.vocabulary
         cached, words = 2 * layers * (length + steps) * width, 2 * length + steps
-        return Needs(layers * maps, length * training, cached + 12 * words * (width + heads * length), passes)
+        return Needs(
+            layers * maps,
+            length * training,
+            cached + (12 + 2 * wider) * words * (width + heads * length),
+            passes,
+        )
 
     def network(self, layers: Layers, architecture: Architecture) -> Network:
         from models.families.transformer import network

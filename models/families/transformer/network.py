@@ -1,28 +1,44 @@
 """The Transformer's stacked network.
 
-Blocks are those of torch's `TransformerEncoderLayer` and `TransformerDecoderLayer` with `norm_first=True`,
-GELU and a feed-forward width of 4H, under the same tensor names. Dropout falls on the embeddings and on each
-branch before it joins the residual stream.
+Blocks are those of torch's `TransformerEncoderLayer` and `TransformerDecoderLayer`, under the same tensor names.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Iterator, Mapping
 from itertools import count
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from models.config import MAX_OUTPUT, PAD, START, Architecture
+from models.config import MAX_OUTPUT, START, Architecture
+from models.stacking.draws import Dropout
 from models.stacking.examples import Batch
 from models.stacking.layers import Embedding, Layers
-from models.stacking.network import Network, Noise
-from models.stacking.parameters import Fixed
+from models.stacking.network import Network, Noise, with_source
+from models.stacking.parameters import Fixed, Size
 
 Cache = dict["Attention", tuple[Tensor, Tensor]]
 """Each attention's keys and values so far."""
-Drop = Callable[[Tensor], Tensor]
+
+
+class Drop:
+    """The dropout of one forward pass. Each use has a site of its own, in the order of use."""
+
+    def __init__(self, noise: Noise | None, rates: Mapping[str, Dropout]) -> None:
+        self._noise, self._rates, self._sites = noise, rates, count()
+
+    def __call__(self, x: Tensor, setting: str | None = None) -> Tensor:
+        """At the rate of that setting, if it has one, and otherwise at the run's."""
+        if not self._noise or not (dropout := self._rates.get(setting or "", self._noise.dropout)).active:
+            return x
+        mask = dropout.mask(
+            self._noise.keys_R, next(self._sites), x.shape[1], x.shape[2:-1].numel(), x.shape[-1]
+        )
+        return x * mask.view(x.shape)
 
 
 class Norm:
@@ -38,14 +54,19 @@ class Norm:
 
 
 class Attention:
-    def __init__(self, layers: Layers, heads: int) -> None:
-        self.query, self.key_value = layers.linear("query"), layers.linear(("key", "value"))
-        self.out, self.heads = layers.linear("out_proj"), heads
+    def __init__(self, layers: Layers, own: Mapping[str, Any]) -> None:
+        self.query, self.key_value, self.out = (
+            layers.linear(names, bias=own["attention_bias"])
+            for names in ("query", ("key", "value"), "out_proj")
+        )
+        self.heads = own["heads"]
 
     def _split(self, x: Tensor) -> Tensor:
         return x.unflatten(-1, (self.heads, -1)).transpose(2, 3).contiguous()
 
-    def __call__(self, x: Tensor, new: Tensor | None, cache: Cache, penalty: Tensor | None) -> Tensor:
+    def __call__(
+        self, x: Tensor, new: Tensor | None, cache: Cache, penalty: Tensor | None, drop: Drop
+    ) -> Tensor:
         """Attend from x to the positions in the cache, after adding those of `new` to it."""
         if new is not None:
             keys, values = map(self._split, self.key_value(new).chunk(2, -1))
@@ -54,25 +75,33 @@ class Attention:
             cache[self] = keys, values
         keys, values = cache[self]
         scores = self._split(self.query(x)) @ keys.mT * keys.shape[-1] ** -0.5
-        weights = (scores if penalty is None else scores + penalty).softmax(-1)
+        weights = drop((scores if penalty is None else scores + penalty).softmax(-1), "attention_dropout")
         return self.out((weights @ values).transpose(2, 3).flatten(3))
 
 
 class Block:
-    def __init__(self, layers: Layers, heads: int, reads_memory: bool) -> None:
+    def __init__(self, layers: Layers, own: Mapping[str, Any], reads_memory: bool) -> None:
         self.norms = [Norm(layers.scope(f"norm{i + 1}")) for i in range(3 if reads_memory else 2)]
-        self.own = Attention(layers.scope("self_attn"), heads)
-        self.cross = Attention(layers.scope("multihead_attn"), heads) if reads_memory else None
-        self.expand, self.contract = layers.linear("linear1", outputs=4), layers.linear("linear2", inputs=4)
+        self.own = Attention(layers.scope("self_attn"), own)
+        self.cross = Attention(layers.scope("multihead_attn"), own) if reads_memory else None
+        inner: Size = Fixed(own["feedforward_size"]) if own["feedforward_size"] else 4
+        self.expand, self.contract = (
+            layers.linear("linear1", outputs=inner),
+            layers.linear("linear2", inputs=inner),
+        )
+        self.activation, self.norm_first = getattr(functional, own["activation"]), own["norm"] == "pre"
+        self.observed = layers.observer()
 
     def __call__(
         self, x: Tensor, memory: Tensor | None, cache: Cache, penalty: Tensor | None, drop: Drop
     ) -> Tensor:
-        normal = self.norms[0](x)
-        x = x + drop(self.own(normal, normal, cache, penalty))
-        if self.cross:
-            x = x + drop(self.cross(self.norms[1](x), None if self.cross in cache else memory, cache, None))
-        return x + drop(self.contract(functional.gelu(self.expand(self.norms[-1](x)))))
+        branches = [lambda y: self.own(y, y, cache, penalty, drop)]
+        if cross := self.cross:
+            branches.append(lambda y: cross(y, None if cross in cache else memory, cache, None, drop))
+        branches.append(lambda y: self.contract(drop(self.activation(self.expand(y)), "feedforward_dropout")))
+        for norm, branch in zip(self.norms, branches, strict=True):
+            x = x + drop(branch(norm(x))) if self.norm_first else norm(x + drop(branch(x)))
+        return self.observed(x)
 
 
 def _waves(positions: int, width: int, device: torch.device) -> Tensor:
@@ -82,17 +111,17 @@ def _waves(positions: int, width: int, device: torch.device) -> Tensor:
 
 
 class Tower:
-    """Embeddings, positions, blocks and a last norm."""
+    """Embeddings, positions, blocks, and after pre-norm blocks a last norm."""
 
     def __init__(
         self, layers: Layers, architecture: Architecture, embedding: Embedding, reads_memory: bool
     ) -> None:
         self.embedding = embedding
         self.blocks = [
-            Block(layers.scope(f"layers.{i}"), architecture.own["heads"], reads_memory)
+            Block(layers.scope(f"layers.{i}"), architecture.own, reads_memory)
             for i in range(architecture.own["layers"])
         ]
-        self.norm = Norm(layers.scope("norm"))
+        self.norm = Norm(layers.scope("norm")) if architecture.own["norm"] == "pre" else None
         longest = 1 + architecture.slots + max(MAX_OUTPUT, 2 * architecture.slots)
         self.learned = (
             layers.embedding("positions", longest) if architecture.own["positions"] == "learned" else None
@@ -104,10 +133,14 @@ class Tower:
         )
         self.longest = longest
 
-    def __call__(
+    def __call__(self, *arguments: Any) -> Tensor:
+        [x] = deque(self.states(*arguments), maxlen=1)
+        return self.norm(x) if self.norm else x
+
+    def states(
         self, words_RBT: Tensor, first: int, visible: int, memory: Tensor | None, cache: Cache, drop: Drop
-    ) -> Tensor:
-        """States for words at positions `first` on. Each sees the earlier ones, and the first `visible`."""
+    ) -> Iterator[Tensor]:
+        """Each block's for words at positions `first` on. Each sees the earlier ones, and the first `visible`."""
         runs, _, length = words_RBT.shape
         x = self.embedding(words_RBT)
         x = x * x.shape[-1] ** 0.5
@@ -125,25 +158,19 @@ class Tower:
         if length > 1 and visible < first + length:
             penalty = x.new_zeros(length, first + length)
             penalty.masked_fill_((seen > seen[first:, None]) & (seen >= visible), -torch.inf)
-        x = drop(x)
+        x = drop(x, "embedding_dropout")
         for block in self.blocks:
-            x = block(x, memory, cache, penalty, drop)
-        return self.norm(x)
-
-
-def _dropper(noise: Noise | None) -> Drop:
-    sites = count()
-
-    def drop(x: Tensor) -> Tensor:
-        mask = noise.mask(next(sites), *x.shape[1:]) if noise else None
-        return x if mask is None else x * mask
-
-    return drop
+            yield (x := block(x, memory, cache, penalty, drop))
 
 
 class Transformer(Network):
     def __init__(self, layers: Layers, architecture: Architecture) -> None:
         self.objective, words = architecture.own["objective"], architecture.vocabulary
+        layers.initial = "xavier" if architecture.own["initialization"] == "xavier" else None
+        rates = {name: rate for name, rate in architecture.own.items() if name.endswith("_dropout")}
+        self.rates = {
+            name: Dropout([rate], layers.device) for name, rate in rates.items() if rate is not None
+        }
         decoder = layers.scope("decoder")
         embedding = decoder.embedding("embedding", words, fan_in=1)
         tied = architecture.own["tied_embeddings"]
@@ -164,19 +191,16 @@ class Transformer(Network):
         return prompt, prompt.shape[2] if self.objective == "prefix_lm" else 0, None
 
     def logits(self, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
-        drop = _dropper(noise)
+        drop = Drop(noise, self.rates)
         prompt, visible, memory = self._prompt(batch.source, drop)
         words = torch.cat([prompt, batch.target[..., :-1].clamp(min=START)], 2)
         states = self.decoder(words, 0, visible, memory, {}, drop)
         if noise and self.objective == "language_model":
-            source = batch.source.masked_fill(
-                batch.target[..., :1] == PAD, PAD
-            )  # a filler has no loss at all
-            return self.out(states), torch.cat([source, batch.target], 2)
+            return self.out(states), with_source(batch)
         return self.out(states[:, :, prompt.shape[2] - 1 :]), batch.target
 
     def decode(self, batch: Batch, steps: int) -> Tensor:
-        drop = _dropper(None)
+        drop = Drop(None, {})
         words, visible, memory = self._prompt(batch.source, drop)
         cache: Cache = {}
         first, output = 0, []
@@ -186,3 +210,10 @@ class Transformer(Network):
             words = self.out(states[:, :, -1:]).argmax(-1)
             output.append(words)
         return torch.cat(output, 2)
+
+    def hidden_states(self, batch: Batch) -> list[Tensor]:
+        drop = Drop(None, {})
+        if self.encoder:
+            return list(self.encoder.states(batch.source, 0, batch.source.shape[2], None, {}, drop))
+        prompt, visible, _ = self._prompt(batch.source, drop)
+        return [x[:, :, 1:] for x in self.decoder.states(prompt, 0, visible, None, {}, drop)]

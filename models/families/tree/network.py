@@ -29,17 +29,22 @@ class TreeEncoder:
             layers.linear(tuple(f"{side}_{gate}" for gate in ("rl", "rr", "zl", "zr", "z"))) for side in "lr"
         )
         self.new_a, self.new_b = layers.linear("l"), layers.linear("r")
+        self.observed = layers.scope("merge").observer()
 
     def merge(self, a: Tensor, b: Tensor) -> Tensor:
         rl, rr, zl, zr, z = (self.gates_a(a) + self.gates_b(b)).sigmoid().chunk(5, -1)
         return zl * a + zr * b + z * (self.new_a(rl * a) + self.new_b(rr * b)).tanh()
 
     def __call__(self, batch: Batch) -> Encoded:
+        return [(self.hidden_states(batch)[0][:, :, 0],)], None
+
+    def hidden_states(self, batch: Batch) -> list[Tensor]:
+        """At each word, the largest phrase that starts there."""
         nodes_RBSH = self.embedding(batch.source)
         for children, parent in reversed(_slots(batch.source_joins, nodes_RBSH.shape[3])):
-            merged = self.merge(*nodes_RBSH.gather(2, children).unbind(2))
+            merged = self.observed(self.merge(*nodes_RBSH.gather(2, children).unbind(2)))
             nodes_RBSH = nodes_RBSH.scatter(2, parent, merged.unsqueeze(2))
-        return (nodes_RBSH[:, :, 0],), None
+        return [nodes_RBSH]
 
 
 class TreeDecoder:
@@ -51,7 +56,7 @@ class TreeDecoder:
         self.out = layers.linear("word_out", outputs=Fixed(architecture.vocabulary))
 
     def logits(self, encoded: Encoded, batch: Batch, noise: Noise | None) -> tuple[Tensor, Tensor]:
-        root_RBH = encoded[0][0]
+        root_RBH = encoded[0][-1][0]
         runs, sentences, words = batch.target.shape
         from_x = self.from_x.value().view(runs, 1, 2, -1)
         nodes = torch.nn.functional.pad(root_RBH.unsqueeze(2), (0, 0, 0, words))

@@ -1,0 +1,94 @@
+"""A pretrained Hugging Face encoder-decoder or language model, which is fine-tuned as a plain module is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from models.family import FAMILIES, Family, Needs, Setting, Settings
+
+if TYPE_CHECKING:
+    import torch
+
+    from models.config import Architecture
+    from models.stacking.layers import Layers
+    from models.stacking.network import Network
+
+_TOKENS_PER_WORD = 2
+
+
+class Pretrained(Family):
+    settings: Mapping[str, Setting] = {
+        "pretrained": Setting(
+            str,
+            None,
+            "A Hugging Face model's name or folder.",
+            nullable=True,
+            identifies=False,
+            names_folder=True,
+        ),
+        "pretrained_revision": Setting(
+            str,
+            None,
+            "Its branch, tag or commit. A table has the commit, or a folder's digest.",
+            nullable=True,
+        ),
+    }
+    defaults: Mapping[str, Any] = {
+        "optimizer": "adamw", "learning_rate": 1e-4, "loss": "mean", "batch_size": 16,
+        "eval_every": 200, "min_steps": 0,
+    }  # fmt: skip
+    chosen_by = "pretrained"
+    stacks = keeps_weights = reads_words_by_id = False
+
+    def uses(self, settings: Settings, side: str, partner: Family) -> set[str]:
+        return set(self.settings)
+
+    def problems(self, settings: Settings) -> Iterator[str]:
+        if not settings["pretrained"]:
+            yield "cell: pretrained needs a model. Name one, as in pretrained: t5-small."
+
+    def pinned(self, settings: Settings) -> Settings:
+        from models.families.pretrained.files import revision
+
+        return {"pretrained_revision": revision(settings["pretrained"], settings["pretrained_revision"])}
+
+    def build(self, architecture: Architecture, hidden_size: int) -> torch.nn.Module:
+        from models.families.pretrained.files import load_model
+
+        return load_model(architecture.own["pretrained"], architecture.own["pretrained_revision"])
+
+    def check(self, architecture: Architecture, hidden_size: int, longest: tuple[int, int]) -> list[str]:
+        from models.families.pretrained.network import Spelling
+
+        spelling = Spelling(architecture)
+        if not architecture.words:
+            return []
+        self.build(architecture, hidden_size)  # it is downloaded once, and not by every worker
+        lost = spelling.unwritable()
+        return [
+            f"The tokenizer of {architecture.own['pretrained']} cannot write {', '.join(map(repr, lost[:8]))}, so an "
+            "output that needs one of these words is always wrong. Change the words, or the model."
+        ] * bool(lost)
+
+    def needs(self, architecture: Architecture, side: str, width: int, length: int, steps: int) -> Needs:
+        from models.families.pretrained.files import sizes
+
+        weights, units, tokens = sizes(
+            architecture.own["pretrained"], architecture.own["pretrained_revision"]
+        )
+        floats = _TOKENS_PER_WORD * (3 * weights / units + 3 * tokens)
+        return Needs(weights / width**2, 2 * length * floats, length * floats / 10, _TOKENS_PER_WORD)
+
+    def layers(self, architecture: Architecture, sizes: Sequence[int], device: torch.device) -> Layers:
+        from models.families.module.network import ModuleLayers
+
+        return ModuleLayers(architecture, sizes, device)
+
+    def network(self, layers: Any, architecture: Architecture) -> Network:
+        from models.families.pretrained.network import PretrainedNetwork
+
+        return PretrainedNetwork(layers.module, architecture)
+
+
+FAMILIES["pretrained"] = Pretrained()

@@ -1,0 +1,119 @@
+"""Finds and loads a pretrained model's files, on the Hugging Face Hub or in a folder."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from models.family import ModelError
+
+_CONTENT = "sha256:"
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    if not find_spec("transformers"):
+        raise ModelError(
+            f"pretrained: {name} needs the transformers package. Install hiersweep with its extra, as with "
+            '`pip install ".[pretrained]"` in its folder.'
+        )
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:  # the Hub's client and transformers each have errors of many kinds
+        cause = str(error).strip().splitlines()[0][:200] if str(error).strip() else type(error).__name__
+        raise ModelError(
+            f"pretrained: {name} cannot be loaded ({cause}). Check the name. Without a network, download the model "
+            "elsewhere with `hf download NAME --local-dir FOLDER`, and name that folder."
+        ) from None
+
+
+@cache
+def _digest(files: tuple[tuple[Path, int], ...]) -> str:
+    whole = hashlib.sha256()
+    for path, _ in files:
+        with path.open("rb") as file:
+            whole.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return _CONTENT + whole.hexdigest()
+
+
+@cache
+def _commit(name: str, wanted: str | None) -> str:
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(name, "config.json", revision=wanted)).parent.name
+
+
+def revision(name: str, wanted: str | None) -> str:
+    """The commit that a name now stands for, or the digest of a folder's files."""
+    with _reading(name):
+        if not (folder := Path(name)).is_dir():
+            return _commit(name, wanted)
+        if not (folder / "config.json").is_file():
+            raise ModelError(
+                f"pretrained: {name} has no config.json. Name a folder that save_pretrained wrote."
+            )
+        files = (path for path in sorted(folder.glob("[!.]*")) if path.is_file() and path.suffix != ".md")
+        found = _digest(tuple((path, path.stat().st_mtime_ns) for path in files))
+    if wanted not in (None, found):
+        raise ModelError(
+            f"pretrained_revision: {wanted} is not what the folder {name} holds. Remove it, or restore that."
+        )
+    return found
+
+
+def _load(kind: str, name: str, pinned: str, **options: Any) -> Any:
+    with _reading(name):
+        import transformers
+
+        transformers.utils.logging.set_verbosity_error()
+        transformers.utils.logging.disable_progress_bar()
+        options |= {} if revision(name, pinned).startswith(_CONTENT) else {"revision": pinned}
+        return getattr(transformers, kind).from_pretrained(name, trust_remote_code=False, **options)
+
+
+@cache
+def load_config(name: str, pinned: str) -> Any:
+    config = _load("AutoConfig", name, pinned)
+    generates = (kind.endswith(("CausalLM", "LMHeadModel")) for kind in config.architectures or ["CausalLM"])
+    if not config.is_encoder_decoder and not any(generates):
+        raise ModelError(
+            f"pretrained: {name} is a {config.architectures[0]}, which writes no text from left to right. Name an "
+            "encoder-decoder such as t5-small, or a language model such as distilgpt2."
+        )
+    return config
+
+
+@cache
+def load_tokenizer(name: str, pinned: str) -> Any:
+    return _load("AutoTokenizer", name, pinned)
+
+
+def _kind(config: Any) -> str:
+    return "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
+
+
+def load_model(name: str, pinned: str) -> Any:
+    """In single precision, and without the model's own preferences for sampling, beams or penalties."""
+    model = _load(_kind(load_config(name, pinned)), name, pinned, dtype="float32")
+    start = model.generation_config.decoder_start_token_id
+    model.generation_config = type(model.generation_config)(decoder_start_token_id=start)
+    return model
+
+
+@cache
+def sizes(name: str, pinned: str) -> tuple[int, int, int]:
+    """Its weights, its width and its tokens, found without loading the weights."""
+    import torch
+
+    config = load_config(name, pinned)
+    with _reading(name), torch.device("meta"):
+        import transformers
+
+        model = getattr(transformers, _kind(config)).from_config(config)
+    tokens, width = model.get_input_embeddings().weight.shape
+    return sum(weight.numel() for weight in model.parameters()), width, tokens
