@@ -56,7 +56,7 @@ def main() -> None:
     boto3.client("s3", region_name="us-east-1").create_bucket(Bucket="bucket")
     store, runs = Store(uri), [f"{number:016x}" for number in range(2 * given.workers)]
     store.create()
-    store.note_sweep("sweep", runs)
+    store.sweeps.note({"title": "sweep", "runs": runs})
     leases = [Lease("session", {run: 1}) for run in runs[: given.workers]]
     for lease, run in zip(leases, runs, strict=False):
         store.leases.renew(lease)

@@ -1,7 +1,7 @@
 """The Python API: define, run and load a sweep. docs/python.md shows it in use.
 
-Every function takes a sweep as a bundled name, a file or the result of `define`, and selects from it as the
-commands do: `set={"hidden_size": 64}`, `where={"cell": ["gru", "tree"]}`, `seeds=3`, `quick=True`.
+Every function takes a sweep as a file, the name of a bundled or stored one, or the result of `define`. It selects from
+it as the commands do: `set={"hidden_size": 64}`, `where={"cell": ["gru", "tree"]}`, `seeds=3`, `quick=True`.
 """
 
 from __future__ import annotations
@@ -16,16 +16,19 @@ from models.families.module import model
 from orchestrator.console import Note, tell
 from orchestrator.errors import ClusterError, InputError, StoreError
 from orchestrator.execution.options import Options
+from orchestrator.planning import every_run, open_plan
+from orchestrator.spec.combining import selected
 from orchestrator.spec.documents import Node
-from orchestrator.spec.plans import Plan, make_plan
+from orchestrator.spec.plans import Plan
 from orchestrator.spec.selection import select
-from orchestrator.spec.sweeps import Sweep, load_sweep, read_sweep
+from orchestrator.spec.sweeps import Sweep, read_sweep
 from orchestrator.store.store import Store
 
 if TYPE_CHECKING:
     import polars as pl
 
     from orchestrator.execution.driver import Outcome
+    from orchestrator.loaded_model import Model
     from orchestrator.loading import Loader
 
 __version__ = metadata.version("hiersweep")
@@ -37,7 +40,9 @@ __all__ = [
     "StoreError",
     "__version__",
     "define",
+    "evaluate",
     "load_curves",
+    "load_model",
     "load_predictions",
     "load_runs",
     "metric",
@@ -64,11 +69,13 @@ def define(name: str, **sections: Any) -> Sweep:
 
 def plan(sweep: SweepLike, **selecting: Unpack[Selecting]) -> Plan:
     """Its `runs` each have an `id` and `settings`. Nothing is trained or read from a store."""
+    return _plan(sweep, None, selecting)
+
+
+def _plan(sweep: SweepLike, store: str | Path | None, selecting: Selecting, run_code: bool = False) -> Plan:
     if unknown := selecting.keys() - Selecting.__annotations__.keys():
         raise TypeError(f"unexpected argument {min(unknown)!r}; select with set, where, seeds and quick")
-    loaded = sweep if isinstance(sweep, Sweep) else load_sweep(sweep)
-    parts = loaded.parts()
-    planned = make_plan(loaded, select(parts, **selecting), parts)
+    planned = open_plan(sweep, lambda parts: select(parts, **selecting), store, run_code)
     tell(planned.notes)
     return planned
 
@@ -83,7 +90,7 @@ def run(
     from orchestrator.execution.driver import Driver
     from orchestrator.execution.process_state import environment_kept
 
-    planned = plan(sweep, **selecting)
+    planned = _plan(sweep, store, selecting, run_code=True)
     with environment_kept(), Driver(Store(store), options or Options()) as driver:
         outcome = driver.train(planned)
     if (planned.parts.later_metrics or planned.gen_sets) and not outcome.interrupted:
@@ -99,14 +106,32 @@ def _load(store: str | Path, planned: Plan) -> Loader:
     return Loader(Store(store).require(), planned)
 
 
-def load_runs(sweep: SweepLike, store: str | Path = "runs", **selecting: Unpack[Selecting]) -> pl.DataFrame:
-    """A row for each planned run: `run_id`, `status`, every setting, `steps`, and the metrics."""
-    return _load(store, plan(sweep, **selecting)).runs()
+def load_runs(
+    sweep: SweepLike | None = None, store: str | Path = "runs", **selecting: Unpack[Selecting]
+) -> pl.DataFrame:
+    """A row for each planned run: `run_id`, `status`, every setting, `steps`, and the metrics.
+
+    Without a sweep it gives every run of the store that has ended, with the names of its `sweeps`.
+    """
+    if sweep is None:
+        import polars as pl
+
+        every, names = every_run(Store(store).require())
+        if selecting:
+            every = selected(every, select(every.parts, **selecting))
+        return (
+            _load(store, every)
+            .runs()
+            .with_columns(
+                sweeps=pl.Series([",".join(names.get(run.id, ())) for run in every.runs], dtype=pl.String)
+            )
+        )
+    return _load(store, _plan(sweep, store, selecting)).runs()
 
 
 def load_curves(sweep: SweepLike, store: str | Path = "runs", **selecting: Unpack[Selecting]) -> pl.DataFrame:
     """A row for each evaluation: `run_id`, `step`, `train_loss`, `dev_exact`, `gen_hierarchical`."""
-    return _load(store, plan(sweep, **selecting)).curves()
+    return _load(store, _plan(sweep, store, selecting)).curves()
 
 
 def load_predictions(
@@ -116,7 +141,46 @@ def load_predictions(
     **selecting: Unpack[Selecting],
 ) -> pl.DataFrame:
     """A row for each test and gen example: `run_id`, `split`, `source`, `target`, `prediction`, `log_odds`."""
-    return _load(store, plan(sweep, **selecting)).predictions(run_ids)
+    return _load(store, _plan(sweep, store, selecting)).predictions(run_ids)
+
+
+def load_model(run_id: str, store: str | Path = "runs", step: int | None = None) -> Model:
+    """A finished run as a torch module, with `vocabulary`, `predict`, `log_prob` and `hidden_states`.
+
+    `step` takes the weights that `keep_every` kept, or with 0 the initial ones. This runs the code of the extensions
+    that were stored with the run.
+    """
+    from orchestrator.loaded_model import Model
+    from orchestrator.spec.parts import load_parts
+    from orchestrator.trained import stored_run
+
+    return Model(*stored_run(Store(store).require(), run_id, load_parts(), step))
+
+
+def evaluate(
+    sweep: SweepLike,
+    data: str | Path,
+    store: str | Path = "runs",
+    limit: int | None = None,
+    reading: Mapping[str, Any] | None = None,
+    **selecting: Unpack[Selecting],
+) -> pl.DataFrame:
+    """The table of `load_runs`, with every run scored on the test and gen files of `data`.
+
+    `reading` has settings for those files, such as `data_splits`. `limit` takes their first lines.
+    """
+    from grammar import DataError
+    from orchestrator.evaluating import READING, evaluate_plan
+    from orchestrator.spec.selection import single_values
+
+    planned = _plan(sweep, store, selecting, run_code=True)
+    given = single_values(planned.parts, reading or {}).values
+    for name in given.keys() - set(READING):
+        raise InputError(f"reading: {name} has no effect on files. Choose from: {', '.join(READING)}.")
+    try:
+        return evaluate_plan(Store(store).require(), planned, str(data), given, limit)
+    except DataError as error:
+        raise InputError(str(error)) from None
 
 
 def report(
@@ -125,6 +189,6 @@ def report(
     """Write the report, and return its page."""
     from orchestrator.analysis.report import write_report
 
-    results = (loader := _load(store, plan(sweep, **selecting))).results()
+    results = (loader := _load(store, _plan(sweep, store, selecting))).results()
     tell(note for note in results.notes if note not in loader.plan.notes)
     return write_report(results, Path(out))

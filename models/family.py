@@ -36,8 +36,8 @@ class Setting:
     """
     identifies: bool = True
     """Whether it is part of the run id."""
-    names_folder: bool = False
-    """Whether a value that is a folder beside the sweep file stands for that folder's path."""
+    names_path: bool = False
+    """Whether a value that names something beside the sweep file stands for that path."""
 
 
 def whole(default: int | None, text: str, least: int = 1, most: int = 2**53, **more: Any) -> Setting:

@@ -7,7 +7,7 @@ import typer
 
 from orchestrator.command import new_app, run_app
 
-COMMANDS = ("sweep", "status", "report", "search", "data", "evaluate", "ui", "check")
+COMMANDS = ("sweep", "status", "report", "search", "data", "evaluate", "predict", "ui", "check")
 
 
 def _show_version(wanted: bool) -> None:
@@ -29,6 +29,7 @@ def main() -> None:
     app.callback(no_args_is_help=True)(_hiersweep)
     for name in COMMANDS:
         app.command(name)(getattr(import_module(f"orchestrator.{name}"), name))
+    app.add_typer(import_module("orchestrator.store.__main__").app, name="store")
     run_app(app)
 
 

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 SweepName = Annotated[
-    str | None, typer.Argument(metavar="SWEEP", help="A bundled sweep's name, or a sweep file.")
+    str | None,
+    typer.Argument(metavar="SWEEP", help="A sweep file, or the name of a bundled or stored sweep."),
 ]
 StoreFlag = Annotated[
     str, typer.Option("--store", envvar="HIERSWEEP_STORE", help="A folder, or an s3:// or gs:// URI.")
@@ -52,6 +53,9 @@ Cohort = Annotated[int | None, typer.Option("--cohort", help="Pin the packing to
 Device = Annotated[str, typer.Option("--device", help="auto, cpu or cuda.")]
 NoMlflow = Annotated[
     bool, typer.Option("--no-mlflow", help="Leave MLflow for a later command to bring up to date.")
+]
+Experiment = Annotated[
+    str | None, typer.Option("--experiment", help="The MLflow experiment. [default: SWEEP]")
 ]
 Cluster = Annotated[
     Path | None,
@@ -85,9 +89,15 @@ def _options(
     checkpoint_seconds: Annotated[
         float, typer.Option("--checkpoint-seconds", help="The longest time between checkpoints.")
     ] = Options.checkpoint_seconds,
+    keep_weights: Annotated[
+        bool,
+        typer.Option("--keep-weights", help="Store pretrained models' weights, and any that are lacking."),
+    ] = False,
+    experiment: Experiment = None,
 ) -> Options:
     return Options(
-        not no_ray, address, cohort, workers, device, gpu_fraction, not no_weights, checkpoint_seconds, not no_mlflow
+        not no_ray, address, cohort, workers, device, gpu_fraction, not no_weights, checkpoint_seconds,
+        not no_mlflow, keep_weights, experiment,
     )  # fmt: skip
 
 
@@ -109,17 +119,20 @@ def with_training_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def plan_from_flags(
-    sweep: str, overrides: list[str] | None, where: list[str] | None, seeds: int | None, quick: bool
+    sweep: str,
+    overrides: list[str] | None,
+    where: list[str] | None,
+    seeds: int | None,
+    quick: bool,
+    store: str | None = None,
+    run_code: bool = False,
 ) -> "Plan":
-    from orchestrator.spec.plans import make_plan
+    from orchestrator.planning import open_plan
     from orchestrator.spec.selection import parse_flags, select
-    from orchestrator.spec.sweeps import load_sweep
 
-    loaded, notes = load_sweep(sweep), list[str]()
-    parts, chosen = loaded.parts(), parse_flags(overrides or [], "--set", notes)
-    plan = make_plan(
-        loaded, select(parts, chosen, parse_flags(where or [], "--where"), seeds, quick, notes), parts
-    )
+    notes: list[str] = []
+    chosen, wanted = parse_flags(overrides or [], "--set", notes), parse_flags(where or [], "--where")
+    plan = open_plan(sweep, lambda parts: select(parts, chosen, wanted, seeds, quick, notes), store, run_code)
     tell(plan.notes)
     return plan
 

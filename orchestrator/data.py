@@ -8,7 +8,7 @@ import typer
 
 from orchestrator import command as flags
 from orchestrator.console import result, tell
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, StoreError
 
 _ANSWERS = {True: "yes", False: "no", None: "unknown"}
 
@@ -50,7 +50,10 @@ def data(
     opened = Store(store)
     if opened.exists:  # share its cache of datasets
         key = digest(data_identity(config, parts))
-        dataset = opened.dataset(key, config)
+        try:
+            dataset = opened.dataset(key, config)
+        except StoreError:  # it may only be read
+            dataset = opened.dataset(key, config, keep=False)
     else:
         dataset = grammar.build_dataset(config)
     dataset = replace(dataset, notes=[*dataset.notes], gen_sets={})

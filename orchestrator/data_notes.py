@@ -6,6 +6,7 @@ from contextlib import suppress
 import grammar
 from grammar.config import MIX
 from grammar.datasets.notes import deciding_notes, overlap_notes
+from orchestrator.errors import REPAIR
 from orchestrator.spec.runs import Run
 from orchestrator.store.store import Store
 
@@ -15,7 +16,14 @@ def data_notes(store: Store, runs: Iterable[Run], keep: bool) -> Iterator[str]:
     for run in {(run.data_key, run.gen_sets): run for run in runs}.values():
         config, metrics = run.data, run.parts.metrics
         plain = grammar.is_bundled(config) and run.settings.keys().isdisjoint(MIX)
-        if (plain and not run.gen_sets) or not (keep or store.files.sealed(f"datasets/{run.data_key}")):
+        if (
+            run.parts.inert
+            or (plain and not run.gen_sets)
+            or not (keep or store.files.sealed(f"datasets/{run.data_key}"))
+        ):
+            continue
+        if not (keep or store.datasets.stored(run.data_key)):
+            yield f"The stored dataset {run.data_key} is damaged, so it is not checked for leaks. {REPAIR}"
             continue
         dataset = store.dataset(run.data_key, config, keep)
         yield from grammar.dataset_notes(dataset, config, metrics)

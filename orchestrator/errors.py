@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+REPAIR = "`hiersweep store verify --repair` deletes what is damaged, and the next sweep makes it again."
+
 
 class InputError(ValueError):
     """Bad input. The message names the place, the value and the remedy. Commands exit with status 2."""
@@ -21,3 +23,7 @@ class ClusterError(RuntimeError):
 
 class StoreError(RuntimeError):
     """The store cannot be read or written. The message has the remedy. Commands exit with status 1."""
+
+
+class Damaged(StoreError):
+    """A stored file is missing, cut off or changed."""

@@ -1,18 +1,23 @@
 """The `evaluate` command."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import result, say, tell
+from orchestrator.console import result, tell
 from orchestrator.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def evaluate(
     model: Annotated[
-        str, typer.Argument(help="A run id, a folder in the authors' format, or a file of predictions.")
+        str,
+        typer.Argument(help="A run id, a sweep, a folder in the authors' format, or a file of predictions."),
     ],
     data: Annotated[
         str, typer.Option("--data", metavar="PREFIX", help="Score on PREFIX.test and PREFIX.gen.")
@@ -21,7 +26,9 @@ def evaluate(
         Path | None, typer.Option("--vocabulary", help="The authors' index.txt, for a folder.")
     ] = None,
     limit: Annotated[int | None, typer.Option("--limit", help="Take each file's first lines.")] = None,
-    out: Annotated[Path | None, typer.Option("--out", help="Write the predictions to this TSV file.")] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", help="Write the predictions as TSV, or a sweep's table as CSV.")
+    ] = None,
     split: Annotated[
         str | None, typer.Option("--split", help="test or gen, for predictions that do not say.")
     ] = None,
@@ -33,87 +40,121 @@ def evaluate(
     extensions: flags.Extensions = None,
     store: flags.StoreFlag = flags.DEFAULT_STORE,
     as_json: flags.Json = False,
+    where: flags.Where = None,
+    seeds: flags.Seeds = None,
+    quick: flags.Quick = False,
+    step: Annotated[
+        int | None, typer.Option("--step", help="For a run: the weights that keep_every kept then.")
+    ] = None,
 ) -> None:
-    """Score a stored run, one of the authors' checkpoints, or another program's predictions."""
+    """Score a stored run, a whole sweep, one of the authors' checkpoints, or another program's predictions."""
     import grammar
-    from grammar.datasets.notes import deciding_notes
-    from grammar.formats.locating import file_notes
-    from grammar.language.cfg import load_grammar
-    from grammar.tasks.task import NO_TASK
+    from orchestrator import evaluating
     from orchestrator.spec import ignored
+    from orchestrator.store.store import Store
 
     path, parts, loaded = Path(model), flags.parts_from_flags(extensions), None
-    for_folders = {"--vocabulary": vocabulary, "--parses": parses, "--slots": slots != 20}
-    if not path.is_dir():
-        tell(
-            f"{flag} applies only to a folder of the authors. Remove it."
-            for flag, v in for_folders.items()
-            if v
+    kind = _kind(model, store)
+    applying = {
+        "a folder of the authors": {"--vocabulary": vocabulary, "--parses": parses, "--slots": slots != 20},
+        "a file of predictions": {"--split": split},
+        "a sweep": {"--where": where, "--seeds": seeds, "--quick": quick},
+        "a run": {"--step": step is not None},
+    }
+    tell(
+        f"{flag} applies only to {other}. Remove it."
+        for other, given in applying.items()
+        for flag, value in given.items()
+        if value and other != kind
+    )
+    if kind == "a sweep":
+        reading = [
+            text for text in overrides or () if text.partition("=")[0].strip().lower() in evaluating.READING
+        ]
+        others = [text for text in overrides or () if text not in reading]
+        plan = flags.plan_from_flags(model, others, where, seeds, quick, store, run_code=True)
+        tell(["--extension has no effect on a sweep, which has its own. Remove it."] * bool(extensions))
+        table = evaluating.evaluate_plan(
+            Store(store).require(), plan, data, flags.data_settings(reading, plan.parts), limit
         )
-    if not path.is_file():
+        return _show_table(table, plan.by, out, as_json)
+    if kind == "a file of predictions" and out:
+        raise InputError(f"--out {out}: {path} holds predictions already. Drop --out.")
+    if kind != "a file of predictions":
         from orchestrator import trained
 
-        tell(["--split applies only to a file of predictions. Remove it."] * bool(split))
         if path.is_dir():
             loaded = trained.from_folder(path, vocabulary, parses, slots)
         else:
-            loaded, parts = trained.from_store(model, store, parts)
-    elif out:
-        raise InputError(f"--out {out}: {path} holds predictions already. Drop --out.")
+            run, own, weights = trained.stored_run(Store(store).require(), model, parts, step)
+            loaded, parts = trained.from_run(run, own, weights), run.parts
     given = flags.data_settings(overrides, parts)
-    read = (
-        "grammar",
-        "task",
-        "evidence",
-        "brackets",
-        "max_source_length",
-        "data_files",
-        "data_splits",
-        "markers",
-    )
-    tell(ignored.idle_flags(given, read, parts))
-    settings: dict[str, Any] = {"data_files": data} | (loaded.trained_on if loaded else {}) | given
-    if settings.get("task") not in (*parts.tasks, NO_TASK):  # the files' markers then decide
-        settings["task"] = given.get("task", grammar.DataConfig.task)
-    config = grammar.DataConfig(**settings, registry=parts.tasks)
-    dataset = grammar.dataset_from_files(config, limit)
-    splits = {name: each for name, each in dataset.named_splits().items() if len(each[1])}
+    tell(ignored.idle_flags(given, evaluating.READING, parts))
+    if given.get("task", "none") not in (*parts.tasks, "none"):
+        grammar.DataConfig(registry=parts.tasks).task_named(given["task"])
+    dataset = evaluating.read_data(data, (loaded.trained_on if loaded else {}) | given, parts, limit)
     if not loaded:
         counts = grammar.score_predictions(dataset, path, split, limit is not None, metrics=parts.metrics)
     else:
-        outputs = {}
-        for name, (owner, _) in splits.items():
-            try:
-                outputs[name] = loaded.predict(owner, name if owner is dataset else "gen")
-            except trained.Unreadable as error:
-                if owner is dataset:
-                    raise InputError(f"{data}: the {name} set {error}") from None
-                tell([f"{data}: the {name} set has no scores. It {error}"])
-        counts = {
-            key: count
-            for name, texts in outputs.items()
-            for key, count in grammar.score(dataset, name, texts, metrics=parts.metrics).items()
-        }
+        outputs = dict(evaluating.outputs_for(loaded, dataset, data, strict=True))
+        counts = evaluating.counts_of(dataset, outputs, parts)
         if out:
             lines = ["split\tsource\ttarget\tprediction"]
             for name, texts in outputs.items():
-                owner, examples = splits[name]
+                owner, examples = dataset.named_splits()[name]
                 sides = owner.texts(examples.source), owner.texts(examples.target)
                 lines += ["\t".join([name, *fields]) for fields in zip(*sides, texts, strict=True)]
             with flags.writing(out):
                 out.parent.mkdir(parents=True, exist_ok=True)
                 out.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    tell([*load_grammar(config.grammar).notes, *file_notes(config)])
-    for name, each in {"gen": dataset, **{f"gen_{n}": each for n, each in dataset.gen_sets.items()}}.items():
-        tell([*each.notes, *deciding_notes(each, name, parts.metrics)])
-    for name, dropped in dataset.dropped.items():
-        if dropped:
-            say(f"max_source_length dropped {dropped:,} {name} examples.")
-    table = "\n".join(
+    text = "\n".join(
         f"{name:<31} {hits / total:.6f}  {round(hits, 3):,} of {total:,}"
         for name, (hits, total) in counts.items()
     )
-    result(table, {name: hits / total for name, (hits, total) in counts.items()}, as_json, always_notes=False)
+    result(text, {name: hits / total for name, (hits, total) in counts.items()}, as_json, always_notes=False)
+
+
+def _kind(model: str, store: str) -> str:
+    from orchestrator.planning import has_file
+    from orchestrator.spec.origins import RUN_ID
+    from orchestrator.store.store import Store
+
+    if (path := Path(model)).is_file():
+        return "a sweep" if path.suffix.lower() in (".yaml", ".yml") else "a file of predictions"
+    if path.is_dir() and any(path.glob("*coder*")):
+        return "a folder of the authors"
+    if not RUN_ID.fullmatch(model) and (
+        has_file(model)
+        or any(model in s.name or model.partition("@")[0] == s.title for s in Store(store).sweeps.all())
+    ):
+        return "a sweep"
+    return "a folder of the authors" if path.is_dir() else "a run"
+
+
+def _show_table(table: "pl.DataFrame", by: Sequence[str], out: Path | None, as_json: bool) -> None:
+    import polars as pl
+
+    from orchestrator.analysis.formats import write_csv
+    from orchestrator.spec.paths import short_names
+
+    if out:
+        with flags.writing(out):
+            out.parent.mkdir(parents=True, exist_ok=True)
+            write_csv(table, out)
+    scores = [c.name for c in table.select("^(test|gen|gen_.*)_(exact|hierarchical)$") if c.count()]
+    shown = table.select("run_id", *by, "seed", "status", *scores)
+    shown = shown.with_columns(
+        c.replace(short_names(c.drop_nulls())) for c in shown.select(pl.selectors.string()) if c.count()
+    )
+    with pl.Config(
+        tbl_rows=-1,
+        tbl_cols=-1,
+        tbl_width_chars=-1,
+        float_precision=3,
+        tbl_hide_column_data_types=True,
+        tbl_hide_dataframe_shape=True,
+    ):
+        result(str(shown), {"runs": table.to_dicts()}, as_json)
 
 
 if __name__ == "__main__":

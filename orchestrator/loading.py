@@ -1,6 +1,8 @@
 """A plan's runs, curves and predictions from the store, as polars DataFrames."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
 
 import polars as pl
 
@@ -10,9 +12,12 @@ from orchestrator import scoring
 from orchestrator.analysis.results import Results, Row, pooling_notes
 from orchestrator.console import tell
 from orchestrator.data_notes import data_notes
+from orchestrator.errors import Damaged
 from orchestrator.spec.plans import Plan
+from orchestrator.spec.runs import Run
 from orchestrator.spec.settings import SETTINGS, cell_value
 from orchestrator.store import tables
+from orchestrator.store.left_out import left_out_notes
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 from orchestrator.store.superseded import superseded_notes
@@ -53,16 +58,17 @@ def runs_frame(plan: Plan, records: Mapping[str, Record]) -> pl.DataFrame:
 class Loader:
     def __init__(self, store: Store, plan: Plan, rescore: bool = False) -> None:
         self._store, self.plan = store, plan
-        stored, self._rescorer = (
-            store.results.records(run.id for run in plan.runs),
-            scoring.Rescorer(store, plan.parts, rescore),
-        )
+        stored = store.results.records(run.id for run in plan.runs)
+        self._rescorer = cache(lambda parts: scoring.Rescorer(store, parts, rescore))
         self._runs = {run.id: run for run in plan.runs if run.id in stored}
         in_order = sorted(self._runs.values(), key=lambda run: run.data_key)
-        current = {run.id: self._rescorer.current(run, stored[run.id]) for run in in_order}
+        current = {run.id: self._rescorer(run.parts).current(run, stored[run.id]) for run in in_order}
         self.records = {run_id: current[run_id] for run_id in self._runs}
         self._notes = superseded_notes(store, plan, [run for run in plan.runs if run.id not in stored])
-        self._notes += self._rescorer.notes
+        self._notes += store.results.damage.values()
+        self._notes += (
+            note for parts in {run.parts: None for run in in_order} for note in self._rescorer(parts).notes
+        )
         tell(self._notes)
 
     def runs(self) -> pl.DataFrame:
@@ -74,10 +80,18 @@ class Loader:
             return table.select(pl.lit(run_id, pl.String).alias("run_id"), pl.all())
 
         def read(run_id: str) -> pl.DataFrame:
+            try:
+                return whole(run_id)
+            except Damaged as error:
+                tell([note := f"Run {run_id} is left out wherever {name} is needed. {error}"])
+                self._notes += [note] * (note not in self._notes)
+                return frame(run_id, None).clear()
+
+        def whole(run_id: str) -> pl.DataFrame:
             run, record = self._runs[run_id], self.records[run_id]
             frames = [frame(run_id, self._store.results.content(record, name))]
             for gen_set in run.gen_sets if name == tables.PREDICTIONS and record.status == "finished" else ():
-                more = frame(run_id, self._rescorer.gen_set_predictions(run, record, gen_set))
+                more = frame(run_id, self._rescorer(run.parts).gen_set_predictions(run, record, gen_set))
                 frames.append(more.with_columns(split=pl.lit(f"gen_{gen_set.name}")))
             return pl.concat([each for each in frames if len(each)] or [frames[0].clear()])
 
@@ -94,16 +108,29 @@ class Loader:
     def predictions(self, run_ids: Iterable[str] | None = None) -> pl.DataFrame:
         return self._table(tables.PREDICTIONS, run_ids)
 
+    def _headline(self, run: Run) -> str | None:
+        if (named := self.records[run.id].headline) or run.parts.inert:
+            return named
+        with suppress(grammar.DataError):  # its grammar's file may be gone
+            return f"gen_{run.data.task_named(run.data.task).headline}"
+        return None
+
     def results(self) -> Results:
         plan, scored = (
             self.plan,
             {run for run, record in self.records.items() if "gen_hierarchical" in record.metrics},
         )
-        headlines = {
-            self.records[run.id].headline or f"gen_{run.data.task_named(run.data.task).headline}"
-            for run in {run.data_key: run for run in plan.runs if run.id in scored}.values()
-        }
-        own = plan.extensions or any(plan.parts.unfiled.values())
+        headlines = set(
+            filter(
+                None,
+                map(self._headline, {run.data_key: run for run in plan.runs if run.id in scored}.values()),
+            )
+        )
+        more = [*data_notes(self._store, plan.runs, keep=False), *left_out_notes(self._store, plan)]
+        self._notes[:] = dict.fromkeys([*plan.notes, *more, *self._notes, *pooling_notes(headlines)])
+        own = any(
+            p.extensions or any(p.unfiled.values()) or p.inert for p in {run.parts: None for run in plan.runs}
+        )
         edited = {name for name in BUNDLED if not grammar.is_unedited(name)}
         return Results(
             plan.name,
@@ -115,16 +142,7 @@ class Loader:
             self.curves,
             lambda run_id: self.predictions([run_id]).drop("run_id"),
             lambda row: not own and row["grammar"] not in edited and _papers_training(row),
-            list(
-                dict.fromkeys(
-                    [
-                        *plan.notes,
-                        *data_notes(self._store, plan.runs, keep=False),
-                        *self._notes,
-                        *pooling_notes(headlines),
-                    ]
-                )
-            ),
+            self._notes,
             plan.gen_sets,
         )
 
@@ -133,7 +151,7 @@ def _papers_training(row: Row) -> bool:
     from orchestrator.analysis.published import table_follows_protocol
 
     later = all(
-        row[name] in setting.frozen
+        row[name] in (*setting.frozen, None)
         for name, setting in SETTINGS.items()
         if setting.frozen and name != "track_generalization"
     )

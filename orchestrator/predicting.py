@@ -97,7 +97,7 @@ def gen_set_tables(
             shared
             | {
                 "split": ["gen"] * len(gen),
-                "prediction": texts(dataset, words, rows),
+                "prediction": texts(dataset, stack.network.words(words), rows),
                 "log_odds": [None] * len(gen) if odds is None else known_values(odds[i]),
             },
         )

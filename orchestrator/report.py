@@ -40,6 +40,10 @@ def report(
     as_json: flags.Json = False,
     cluster: flags.Cluster = None,
     context: typer.Context = flags.NO_CONTEXT,
+    others: Annotated[
+        list[str] | None, typer.Argument(metavar="[SWEEP]...", help="More sweeps, to compare.")
+    ] = None,
+    experiment: flags.Experiment = None,
 ) -> None:
     """Write a sweep's tables, statistics, figures and page."""
     if bool(name) == bool(table):
@@ -68,9 +72,14 @@ def report(
         from orchestrator.remote.client import Remote
 
         remote = Remote(cluster, "report", context)
+        names = [name, *(others or ())]
+        remote.run_stored(*names, out=out or Path("reports") / "+".join(names), clear=clear_report)
         plan, parcel = flags.parcel_from_flags(name, overrides, where, seeds, quick)
         remote.run(parcel, out=out or _default_out(plan), clear=clear_report)
-    plan = flags.plan_from_flags(name, overrides, where, seeds, quick)
+    from orchestrator.planning import compared
+
+    names = list(dict.fromkeys([name, *(others or ())]))
+    plan = compared([flags.plan_from_flags(each, overrides, where, seeds, quick, store) for each in names])
     from orchestrator.analysis.summary import console_summary
     from orchestrator.loading import Loader
     from orchestrator.store.store import Store
@@ -80,15 +89,19 @@ def report(
     results = Loader(opened, plan, rescore).results()
     out = out or _default_out(plan)
     _write(results, out, not no_figures, as_json)
-    if not no_mlflow:
-        mirror = BackgroundMirror(opened)
+    tell(
+        ["--experiment has no effect, since MLflow is left out. Remove it."]
+        * bool(experiment and (no_mlflow or names[1:]))
+    )
+    if not no_mlflow and len(names) == 1:
+        mirror = BackgroundMirror(opened, experiment=experiment)
         mirror.attach(plan, console_summary(results)[0], out)
         mirror.follow(plan)
         mirror.close()
 
 
 def _default_out(plan: "Plan") -> Path:
-    return Path("reports") / (f"{plan.name}-quick" if plan.quick else plan.name)
+    return Path("reports") / (f"{plan.name}-quick" if plan.quick else plan.name).replace(" + ", "+")
 
 
 def _write(results: "Results", out: Path, figures: bool, as_json: bool) -> None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,14 @@ from grammar.datasets.gen_sets import GenSet
 from grammar.metrics.scoring import Metrics
 from models.family import ModelError
 from orchestrator.console import tell
-from orchestrator.errors import InputError, StoreError
+from orchestrator.errors import Damaged, InputError, StoreError
 from orchestrator.spec.documents import digest
 from orchestrator.spec.parts import Parts
 from orchestrator.spec.runs import Run
 from orchestrator.store import tables
 from orchestrator.store.datasets import gen_set_key
 from orchestrator.store.files import stamp
-from orchestrator.store.records import Record
+from orchestrator.store.records import Record, attempt
 from orchestrator.store.store import Store
 
 LOG_ODDS, VARIATION = "gen_log_odds", "gen_variation"
@@ -75,7 +75,11 @@ class Rescorer:
     """
 
     def __init__(self, store: Store, parts: Parts, force: bool = False) -> None:
-        self._store, self._parts, self._force, self._writable = store, parts, force, True
+        self._store, self._parts, self._force, self._writable = store, parts, force and not parts.inert, True
+        if force and parts.inert:
+            raise InputError(
+                "--rescore takes the sweep's own code, which reading a store never runs. Name its file."
+            )
         self._versions = _versions(parts.metrics)
         self._key = digest(self._versions)
         self._later = {digest([name, metric.version]): metric for name, metric in parts.later_metrics.items()}
@@ -85,84 +89,117 @@ class Rescorer:
 
     def state(self, run: Run, record_path: str) -> str:
         """Changes whenever `current` may give other metrics for this record."""
-        rescored = self._saved.get((run.id, digest(record_path), self._key))
+        rescored = self._saved.get((run.id, digest(attempt(record_path)), self._key))
         more = [
             *self._later,
             *filter(None, [rescored]),
             *(each.name + gen_set_key(run, each) for each in run.gen_sets),
         ]
-        return f"{record_path} {grammar.METRICS_VERSION}" + f" {digest(more)}" * bool(more)
+        return f"{attempt(record_path)} {grammar.METRICS_VERSION}" + f" {digest(more)}" * bool(more)
 
     def current(self, run: Run, record: Record) -> Record:
+        """What a damaged file keeps from being computed is left out, with a note."""
         if record.status != "finished":
             return record
-        stored = cache(partial(stored_outputs, self._store, record))
-
-        def compute(metrics: Metrics, whole: bool) -> Scores:
+        for step in (
+            self._base,
+            *(partial(self._of_metric, key) for key in self._later),
+            *(partial(self._of_gen_set, each) for each in run.gen_sets),
+            self._variation,
+        ):
             try:
-                dataset = self._store.dataset(run.data_key, run.data, keep=False)
-                return scores(dataset, stored()[0], metrics, stored()[1] if whole else (), whole)
-            except grammar.DataError as error:
-                raise InputError(f"Run {run.id} cannot be scored: {error} The run itself is safe.") from None
+                record = step(run, record)
+            except Damaged as error:
+                self.notes[f"Run {run.id} lacks some scores. {error}"] = None
+        return record
 
+    def _compute(self, run: Run, record: Record, metrics: Metrics, whole: bool) -> Scores:
+        outputs, odds = stored_outputs(self._store, record)
+        try:
+            dataset = self._store.dataset(run.data_key, run.data, keep=False)
+            return scores(dataset, outputs, metrics, odds if whole else (), whole)
+        except grammar.DataError as error:
+            raise InputError(f"Run {run.id} cannot be scored: {error} The run itself is safe.") from None
+
+    def _without_code(self, what: str) -> Scores:
+        self.notes[
+            f"{what} takes the sweep's own code, which reading a store never runs. Name the sweep's file."
+        ] = None
+        return _means({})
+
+    def _base(self, run: Run, record: Record) -> Record:
         base = self._read(record, self._key)
         # Release 0.1.0 named no headline, and let gen_hierarchical count examples that do not tell the rules apart.
         overcounted = not record.headline and not grammar.is_bundled(run.data)
         if not base and (
             self._force or overcounted or any(getattr(record, k) != v for k, v in self._versions.items())
         ):
-            base = self._save(record, self._key, compute(self._parts.metrics, True))
-        record = replace(record, **base or {})
-        for key, metric in self._later.items():
-            if not (found := self._read(record, key)):
-                found = compute({metric.name: metric}, False)
-                found = self._save(record, key, found) if metric.version else found
-            record = _with_more(record, found, f"The metric {metric.name!r}")
-        for gen_set in run.gen_sets:
-            record = _with_more(
-                record, self._of_gen_set(run, record, gen_set), f"The gen set {gen_set.name!r}"
-            )
-        if run.settings["track_generalization"]:
-            record = _with_more(record, self._variation(record), "A metric")
-        return record
+            if self._parts.inert:
+                self._without_code("Bringing some runs' scores up to date")
+            else:
+                base = self._save(record, self._key, self._compute(run, record, self._parts.metrics, True))
+        return replace(record, **base or {})
 
-    def _variation(self, record: Record) -> Scores:
+    def _of_metric(self, key: str, run: Run, record: Record) -> Record:
+        metric, found = self._later[key], self._read(record, key)
+        if not found and self._parts.inert:
+            found = self._without_code(f"Computing the metric {metric.name} for some runs")
+        elif not found:
+            found = self._compute(run, record, {metric.name: metric}, False)
+            found = self._save(record, key, found) if metric.version else found
+        return _with_more(record, found, f"The metric {metric.name!r}")
+
+    def _variation(self, run: Run, record: Record) -> Record:
+        if not run.settings["track_generalization"]:
+            return record
         curve = tables.decode(tables.CURVE, self._store.results.content(record, tables.CURVE))
         changes = np.abs(np.diff(curve["gen_hierarchical"].drop_null().to_numpy()))
-        return _means({VARIATION: [float(changes.sum()), len(changes)]} if len(changes) else {})
+        return _with_more(
+            record,
+            _means({VARIATION: [float(changes.sum()), len(changes)]} if len(changes) else {}),
+            "A metric",
+        )
 
-    def _of_gen_set(self, run: Run, record: Record, gen_set: GenSet) -> Scores:
+    def _of_gen_set(self, gen_set: GenSet, run: Run, record: Record) -> Record:
         metrics = {**self._parts.metrics, **self._parts.later_metrics}
         key = digest([gen_set_key(run, gen_set), self._key, *self._later])
         lasting = all(metric.version for metric in metrics.values())
-        if not (lasting and (found := self._read(record, key))):
+        found = self._read(record, key) if lasting else None
+        if not found and self._parts.inert:
+            found = self._without_code(f"Scoring some runs on the gen set {gen_set.name}")
+        elif not found:
             if not (table := self.gen_set_predictions(run, record, gen_set)):
-                return _means({})
+                return record
             (outputs, odds), dataset = _outputs(table), self._store.datasets.gen_set(run, gen_set, keep=False)
             found = scores(dataset, outputs, metrics, odds)
             found = self._save(record, key, found) if lasting else found
-        return _means(
-            {f"gen_{gen_set.name}{name.removeprefix('gen')}": n for name, n in found["counts"].items()}
-        )
+        counts = {
+            f"gen_{gen_set.name}{name.removeprefix('gen')}": each for name, each in found["counts"].items()
+        }
+        return _with_more(record, _means(counts), f"The gen set {gen_set.name!r}")
 
     def gen_set_predictions(self, run: Run, record: Record, gen_set: GenSet) -> bytes | None:
         """Those that the run made when it ended; or else they are made now from its weights, and saved."""
         store, key = self._store, gen_set_key(run, gen_set)
         if table := store.results.content(record, tables.gen_set_file(key)):
             return table
-        if path := self._saved.get((record.run_id, digest(record.path), key)):
+        if path := self._saved.get((record.run_id, digest(record.attempt), key)):
             with suppress(OSError, ValueError):  # deleted or damaged
                 tables.decode(tables.PREDICTIONS, table := store.files.read(path))
                 return table
+        if self._parts.inert:
+            return None
         from orchestrator import predicting, trained
 
-        reason = "needs their weights, which were not stored. Train them again in another store."
+        reason = "needs their weights, which were not stored. Train them again with --keep-weights."
         try:
             dataset = store.datasets.gen_set(run, gen_set, keep=False)
             base = store.dataset(run.data_key, run.data, keep=False)
             predicting.readable(dataset, "gen", dict.fromkeys(base.vocabulary, 0), run.architecture_for(base))
-            if loaded := trained.stack_of(store, run, record):
-                [table] = predicting.gen_set_tables(*loaded, dataset)
+            if weights := trained.weights_of(store, run, record):
+                [table] = predicting.gen_set_tables(
+                    trained.from_run(run, base, weights).stack, base.vocabulary, dataset
+                )
                 self._write(record, key, "parquet", table)
                 return table
         except predicting.Unreadable as error:
@@ -174,7 +211,7 @@ class Rescorer:
         return None
 
     def _read(self, record: Record, key: str) -> Scores | None:
-        if not self._force and (path := self._saved.get((record.run_id, digest(record.path), key))):
+        if not self._force and (path := self._saved.get((record.run_id, digest(record.attempt), key))):
             with suppress(FileNotFoundError, ValueError):  # deleted or damaged, and it can be computed again
                 return json.loads(self._store.files.read(path))
         return None
@@ -185,7 +222,7 @@ class Rescorer:
 
     def _write(self, record: Record, key: str, ending: str, data: bytes) -> None:
         if self._writable:
-            name = record.run_id, digest(record.path), key
+            name = record.run_id, digest(record.attempt), key
             try:
                 stem = f"scores/{record.run_id[:2]}/{'.'.join(name)}.{stamp()}"
                 path = self._store.files.seal(stem, ending, data, durable=False)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import result, say, tell
+from orchestrator.console import count, duration, result, say, size, tell
 from orchestrator.errors import InputError
 from orchestrator.execution.options import Options
 
@@ -37,10 +37,15 @@ def search(
     cluster: flags.Cluster = None,
     stop: flags.Stop = False,
     context: typer.Context = flags.NO_CONTEXT,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count the runs, and estimate time and disk space.")
+    ] = False,
 ) -> None:
     """Search for settings that generalize hierarchically, and confirm the best on fresh seeds."""
     if show_list:
         return _list(as_json)
+    if stop and dry_run:
+        raise InputError("--stop ends a job, and --dry-run changes nothing. Drop one of the two.")
     if stop:
         flags.stop_on_cluster(cluster, "search", context, as_json)
     if not name:
@@ -53,6 +58,9 @@ def search(
     with recording() as located:
         planner = Planner(adjust(read_search(name), parse_flags(overrides or [], "--set"), budget, quick))
     tell(planner.check())
+    if dry_run:
+        tell(["--dry-run estimates a search for this machine, and not for --cluster."] * bool(cluster))
+        return _dry_run(planner, store, options, as_json)
     out = out or Path("reports") / f"search-{planner.search.name}{'-quick' * quick}"
     if cluster:
         from orchestrator.remote.client import Remote
@@ -86,6 +94,36 @@ def _list(as_json: bool) -> None:
     ]
     line = "{name:<20}{budget:>4,} candidates, at most {most_runs:>5,} runs  {description}"
     result("\n".join(line.format(**row) for row in rows), {"searches": rows}, as_json)
+
+
+def _dry_run(planner: "Planner", store: str, options: Options, as_json: bool) -> None:
+    """The sampler's choices depend on results, so random points of the space stand for them."""
+    from orchestrator.execution.estimates import estimate
+    from orchestrator.searching.definition import most_runs
+    from orchestrator.store.store import Store
+
+    search, opened = planner.search, Store(store)
+    most, sample = most_runs(search), planner.sample()
+    stored = len(
+        opened.results.complete(r for s in opened.sweeps.all() if s.search == search.key for r in s.runs)
+    )
+    figures = estimate(sample, options, {})[1]
+    figures |= {
+        name: round(figures[name] * max(most - stored, 0) / len(sample)) for name in ("seconds", "disk_bytes")
+    }
+    text = (
+        f"{search.title}: {count(search.budget, 'candidate')} and at most {count(most, 'run')}, {stored:,} in the "
+        f"store.\nAt most about {duration(figures['seconds'])} on {count(figures['cores'], 'core')}, and "
+        f"{size(figures['disk_bytes'])} of disk, to judge by random points of the space. Pruning makes it less."
+    )
+    data = {
+        "budget": search.budget,
+        "most_runs": most,
+        "planned": most,
+        "reused": stored,
+        "estimate": figures,
+    }
+    result(f"{text}\n{figures['method']}", data, as_json)
 
 
 def _run(

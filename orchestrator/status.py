@@ -34,8 +34,12 @@ def status(
         from orchestrator.remote.client import Remote
 
         remote = Remote(cluster, "status", context)
+        if name:
+            remote.run_stored(name)
         remote.run(flags.parcel_from_flags(name, overrides, where, seeds, quick)[1] if name else None)
-    plan = flags.plan_from_flags(name, overrides, where, seeds, quick) if name else None
+    if not name and (overrides or where or seeds or quick):
+        tell(["--set, --where, --seeds and --quick select from a sweep, and none is named. Name one."])
+    plan = flags.plan_from_flags(name, overrides, where, seeds, quick, store) if name else None
     opened = Store(store) if plan else Store(store).require()
     found = _survey(opened, plan)
     width = max(map(len, ["sweep", *found["sweeps"]]))
@@ -60,10 +64,23 @@ def status(
 def _survey(store: "Store", plan: "Plan | None") -> dict[str, Any]:
     """Describes this plan's runs, or those of every sweep in the store."""
     from orchestrator.store.superseded import superseded_notes
+    from orchestrator.store.sweeps import FIRST_RELEASE
 
     with ThreadPoolExecutor() as pool:  # each read of a distant store is several round trips
         leases, checkpoints = pool.submit(store.leases.live), pool.submit(store.checkpoints.latest)
-        sweeps = {plan.title: {run.id for run in plan.runs}} if plan else store.sweeps()
+        if plan:
+            sweeps = {plan.title: {run.id for run in plan.runs}}
+            if (
+                plan.stored
+                and plan.version == FIRST_RELEASE
+                and len(plan.runs)
+                == len(
+                    store.results.index(whole := store.sweeps.named(f"{plan.title}@{FIRST_RELEASE}")[0].runs)
+                )
+            ):
+                sweeps = {plan.title: set(whole)}  # with the runs that no record describes yet
+        else:
+            sweeps = {sweep.name: set(sweep.runs) for sweep in store.sweeps.all()}
         ids = set().union(*sweeps.values())
         running = {run: (step, lease.host) for lease in leases.result() for run, step in lease.steps.items()}
         index, states = (

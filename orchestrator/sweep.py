@@ -55,11 +55,12 @@ def sweep(
         from orchestrator.remote.client import Remote
 
         remote = Remote(cluster, "sweep", context)
+        remote.run_stored(name, job=not dry_run)
         plan, parcel = flags.parcel_from_flags(name, overrides, where, seeds, quick)
         if not dry_run:
             remote.run(parcel.with_flag("--skip", skip) if skip else parcel, job=True)
     else:
-        plan = flags.plan_from_flags(name, overrides, where, seeds, quick)
+        plan = flags.plan_from_flags(name, overrides, where, seeds, quick, store, run_code=True)
     from orchestrator.store.store import Store
 
     if skip and not (plan := _without_recorded(plan, skip)).runs:

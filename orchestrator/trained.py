@@ -1,6 +1,7 @@
 """A trained model with its vocabulary, from the store or from one of the authors' folders."""
 
 import re
+import reprlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,11 +11,14 @@ import torch
 from safetensors.numpy import load
 
 import grammar
+from grammar.datasets.sentences import stored_grammar
 from models import authors
 from models.families.tree import PARSES
 from models.family import ModelError
 from models.stacking.examples import Buckets
+from models.stacking.parameters import Weights
 from models.stacking.stack import Stack
+from models.stacking.transfer import drawn, transferred
 from models.training.decoding import predict
 from orchestrator.console import tell
 from orchestrator.errors import InputError, suggest
@@ -41,21 +45,60 @@ class Trained:
         architecture = self.stack.architecture
         given = examples(readable(dataset, name, self.ids, architecture))
         try:
-            return texts(
-                dataset, self.words, predict(self.stack, Buckets(given, architecture, self.stack.device))[0]
-            )
+            rows = predict(self.stack, Buckets(given, architecture, self.stack.device))[0]
         except ModelError as error:
             raise Unreadable(f"cannot be read: {error}") from None
+        return texts(dataset, self.stack.network.words(self.words), rows)
 
 
-def stack_of(store: Store, run: Run, record: Record) -> tuple[Stack, list[str]] | None:
-    """A finished run's model and its words, or None if it was stored without weights."""
-    if not (weights := store.results.content(record, tables.WEIGHTS)):
-        return None
-    dataset = store.dataset(run.data_key, run.data, keep=False)
-    stack = Stack(run.architecture_for(dataset), [run.hidden_size], torch.device("cpu"))
-    stack.parameters.load([load(weights)])
-    return stack, dataset.vocabulary
+def from_run(run: Run, dataset: grammar.Dataset, weights: Weights) -> Trained:
+    stack, words = (
+        Stack(run.architecture_for(dataset), [run.hidden_size], torch.device("cpu")),
+        dataset.vocabulary,
+    )
+    stack.parameters.load([weights])
+    trained_on = {
+        name: run.settings[name] for name in ("task", "markers", "brackets") if name in run.settings
+    }
+    trained_on["grammar"] = stored_grammar(dataset, run.settings["grammar"])
+    return Trained(stack, {word: i for i, word in enumerate(words)}, words, trained_on)
+
+
+def initial_weights(store: Store, run: Run, dataset: grammar.Dataset) -> Weights:
+    """Those that its seed draws, or those of the run that it starts from."""
+    model = run.architecture_for(dataset), run.hidden_size, run.settings["seed"]
+    if not (origin := run.settings.get("init_run")):
+        return drawn(*model)
+    record = store.results.records([origin]).get(origin)
+    if not record or not (trained := _scored_weights(store, record)):
+        raise InputError(
+            f"init_from: the store has no weights of run {origin}. Train that first, in this store."
+        )
+    words = store.dataset(record.data_key, record.run(run.parts).data, keep=False).vocabulary
+    try:
+        return transferred(trained, words, *model)
+    except ModelError as error:
+        raise InputError(
+            f"init_from: run {origin} is another model: {error}. Give both the same model."
+        ) from None
+
+
+def _scored_weights(store: Store, record: Record) -> Weights | None:
+    if data := store.results.content(record, tables.WEIGHTS):
+        return load(data)
+    file = store.snapshots.kept(record.run_id).get("scored")
+    return load(store.snapshots.read(file)) if file else None
+
+
+def weights_of(store: Store, run: Run, record: Record, step: int | None = None) -> Weights | None:
+    """Those that were scored, or those of a step. None if they were not kept."""
+    scored = record.steps if run.settings["keep"] == "last" else record.best_step
+    if step in (None, scored) and (weights := _scored_weights(store, record)):
+        return weights
+    if (step := scored if step is None else step) == 0:
+        return initial_weights(store, run, store.dataset(run.data_key, run.data, keep=False))
+    file = store.snapshots.kept(run.id).get(str(step))
+    return load(store.snapshots.read(file)) if file else None
 
 
 def from_folder(folder: Path, vocabulary: Path | None, parses: str | None, slots: int) -> Trained:
@@ -97,13 +140,14 @@ def _own_parts(store: Store, record: Record, given: Parts) -> Parts:
     return replace(given, families=families, tasks={**given.tasks, **tasks}, metrics=metrics)
 
 
-def from_store(run_id: str, location: str, given: Parts) -> tuple[Trained, Parts]:
-    """Loads a stored run's model, which runs the code of the extensions that were stored with it."""
+def stored_run(
+    store: Store, run_id: str, given: Parts, step: int | None = None
+) -> tuple[Run, grammar.Dataset, Weights]:
+    """It runs the code of the extensions that were stored with the run."""
     if not re.fullmatch(r"[0-9a-f]{16}", run_id):
         raise InputError(
-            f"{run_id!r} is no file, folder or run id. Ids have 16 hexadecimal digits and are in runs.csv."
+            f"{run_id!r} is no file, folder, sweep or run id. Ids have 16 hexadecimal digits and are in runs.csv."
         )
-    store = Store(location).require()
     record = store.results.records([run_id]).get(run_id)
     if not record or record.status != "finished":
         raise InputError(
@@ -114,8 +158,19 @@ def from_store(run_id: str, location: str, given: Parts) -> tuple[Trained, Parts
         raise InputError(
             f"Run {run_id} uses the cell {name!r}. Name the file that defines it with --extension."
         )
-    if not (loaded := stack_of(store, run, record)):
-        raise InputError(f"Run {run_id} was stored with --no-weights. Train it again in another store.")
-    stack, words = loaded
-    trained_on = {name: run.settings[name] for name in ("grammar", "task", "markers") if name in run.settings}
-    return Trained(stack, {word: i for i, word in enumerate(words)}, words, trained_on), parts
+    try:
+        weights, dataset = (
+            weights_of(store, run, record, step),
+            store.dataset(run.data_key, run.data, keep=False),
+        )
+    except (ModelError, grammar.DataError) as error:
+        raise InputError(str(error)) from None
+    if weights:
+        return run, dataset, weights
+    if step is None:
+        raise InputError(f"Run {run_id} was stored without weights. Run its sweep again with --keep-weights.")
+    kept = sorted({0, *(int(name) for name in store.snapshots.kept(run_id) if name.isdigit())})
+    raise InputError(
+        f"Run {run_id} has no weights of step {step}. It has those of steps {reprlib.repr(kept)}, and those that were "
+        "scored. For more, run its sweep again with keep_every."
+    )

@@ -10,7 +10,7 @@ from grammar.datasets.dataset import SPLITS, Dataset, Split
 from grammar.datasets.pools import Examples, Recipe
 from grammar.errors import DataError
 from grammar.language.arrays import PAD, Array, Sentences, concatenate
-from grammar.language.cfg import BRACKETS, Grammar
+from grammar.language.cfg import BRACKETS, BUNDLED, Grammar, load_grammar
 
 
 class Rows(NamedTuple):
@@ -90,6 +90,9 @@ def assemble(
         gen_rule,
         markers,
         classes,
+        grammar_text=""
+        if any(grammar.digest == load_grammar(name).digest for name in BUNDLED)
+        else grammar.text,
         tasks=config.tasks,
     )
 

@@ -75,7 +75,9 @@ def dataset_from_files(
     shown = tables or {name: read_table(config, path, limit) for name, path in paths.items()}
     if infer and (shown := {name: table for name, table in shown.items() if table.lines}):
         task = config.task if config.markers else main_task(config, shown)
-        config = config.changed(task=task, brackets=any(table.bracketed for table in shown.values()))
+        config = config.changed(
+            task=task, brackets=config.brackets or any(table.bracketed for table in shown.values())
+        )
     dataset = from_tables(config.changed(shots=0), tables)
     add_file_gen_sets(dataset, config, paths, limit)
     return dataset

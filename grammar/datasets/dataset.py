@@ -54,6 +54,7 @@ class Dataset:
     markers: dict[str, list[str]]  # per task
     classes: dict[str, list[str]]  # the grammar's word classes
     notes: list[str] = field(default_factory=list)  # what a user should know of the files it was read from
+    grammar_text: str = ""  # unless the grammar is a bundled one
     # The rest is not stored.
     tasks: Mapping[str, Task] = field(default_factory=lambda: TASKS, repr=False)
     bundled: bool = (
@@ -111,6 +112,7 @@ class Dataset:
 
     def to_bytes(self) -> bytes:
         description = {"format": _FORMAT} | {name: getattr(self, name) for name in _DESCRIPTION}
+        description |= {"grammar_text": self.grammar_text} if self.grammar_text else {}
         arrays = {"description": np.frombuffer(json.dumps(description).encode(), dtype=np.uint8)}
         for name, split in self.splits.items():
             arrays |= {

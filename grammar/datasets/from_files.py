@@ -57,8 +57,8 @@ def from_tables(config: DataConfig, tables: dict[str, Table]) -> Dataset:
     for split, table in tables.items():
         source, target = numbered(table, grammar)
         table, given_up = replace(table, source=source, target=target, words=grammar.words), parser.given_up
-        analysis = _analyse(config, table, grammar, parser, tasks)
-        rows[split] = _rows(table, analysis, grammar, vocabulary)
+        analysis = analyse(config, table, grammar, parser, tasks)
+        rows[split] = rows_of(table, analysis, grammar, vocabulary)
         if given_up := parser.given_up - given_up:
             notes.append(
                 f"{table.path}: {given_up:,} sentences of over {ALWAYS_PARSED} words are not parsed. That is "
@@ -91,7 +91,7 @@ def from_tables(config: DataConfig, tables: dict[str, Table]) -> Dataset:
     return dataset
 
 
-def _analyse(
+def analyse(
     config: DataConfig, table: Table, grammar: Grammar, parser: Parser, tasks: list[str]
 ) -> _Analysis:
     size, stop = len(table.lines), grammar.ids.get(".", PAD)
@@ -125,7 +125,7 @@ def _analyse(
     return _Analysis(source, hierarchical, linear, shapes)
 
 
-def _rows(table: Table, analysis: _Analysis, grammar: Grammar, vocabulary: list[str]) -> Rows:
+def rows_of(table: Table, analysis: _Analysis, grammar: Grammar, vocabulary: list[str]) -> Rows:
     source = _with_trees(table.source, analysis.source, analysis.source.lengths > 0)
     target = table.target
     for output in (source, analysis.hierarchical, analysis.linear):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -150,11 +150,21 @@ def tasks_in(config: DataConfig, tables: dict[str, Table]) -> list[str]:
 
 @lru_cache(maxsize=32)
 def _read(path: Path, _stamp: object, end_marks: tuple[tuple[str, str], ...], limit: int | None) -> Table:
-    """`end_marks` has each marker with the end mark of its targets. Under `task: none` there are no markers."""
-    lines, markers, ends, ids = list[int](), list[str](), dict(end_marks), _Ids(plain=not end_marks)
+    return table_of(islice(read_examples(path, dict(end_marks)), limit), dict(end_marks), path)
+
+
+def table_of(
+    examples: Iterable[tuple[int, str, str]], ends: Mapping[str, str], path: Path, each_alone: bool = False
+) -> Table:
+    """`ends` has each marker with the end mark of its targets; under `task: none` it is empty.
+
+    With `each_alone`, any sentence may leave out its end mark, whether or not the first does.
+    """
+    lines, markers, ids = list[int](), list[str](), _Ids(plain=not ends)
     sources, targets = _Column(ids, "source", (".",)), _Column(ids, "target", END_MARKS)
+    sources.unmarked = targets.unmarked = each_alone
     digest = hashlib.sha256()
-    for number, source_text, target_text in islice(read_examples(path, ends), limit):
+    for number, source_text, target_text in examples:
         try:
             if len(lines) == MAX_SPLIT_SIZE:
                 raise DataError(f"this is past the limit of {MAX_SPLIT_SIZE:,} examples. Use fewer.")

@@ -46,6 +46,7 @@ class Grammar:
     words: list[str]  # by id: the start token, the end marks, then in the order of the file
     digest: str
     notes: tuple[str, ...] = ()  # on likely mistakes in the file
+    text: str = field(default="", repr=False)
     # Trees share their equal parts, which saves most of the time and memory that they would take.
     _nodes: dict[object, Tree] = field(default_factory=dict, repr=False)
 
@@ -106,7 +107,7 @@ class Grammar:
         return nodes.get(phrase) or nodes.setdefault(phrase, Tree(*phrase))
 
 
-_EMPTY = Grammar(NO_GRAMMAR, None, {}, {}, [START, *END_MARKS], NO_GRAMMAR)
+_without_a_file = {NO_GRAMMAR: Grammar(NO_GRAMMAR, None, {}, {}, [START, *END_MARKS], NO_GRAMMAR)}
 
 
 def grammar_path(name: str) -> Path:
@@ -122,14 +123,24 @@ def grammar_path(name: str) -> Path:
 
 
 def load_grammar(name: str) -> Grammar:
-    if name == NO_GRAMMAR:
-        return _EMPTY
-    return _load(name, stamp(grammar_path(name)))
+    return _without_a_file.get(name) or _load(name, stamp(grammar_path(name)))
+
+
+def remember_grammar(shown: str, text: str) -> str:
+    """Gives a name by which `load_grammar` finds the grammar of this text."""
+    name = f"{shown} (stored, {hashlib.sha256(text.encode()).hexdigest()[:8]})"
+    if name not in _without_a_file:
+        _without_a_file[name] = _parse(name, text.split("\n"))
+    return name
 
 
 @lru_cache(maxsize=16)
 def _load(name: str, _stamp: object) -> Grammar:
-    written = read_rules(name, read_lines(grammar_path(name), MAX_GRAMMAR_BYTES), BUNDLED)
+    return _parse(name, read_lines(grammar_path(name), MAX_GRAMMAR_BYTES))
+
+
+def _parse(name: str, lines: list[str]) -> Grammar:
+    written = read_rules(name, lines, BUNDLED)
     paper, weights, first_use = written.paper, written.rules, written.first_use
     words = {part: number for part, number in first_use.items() if part not in weights}
     _check_words(name, words, list(weights))
@@ -162,7 +173,7 @@ def _load(name: str, _stamp: object) -> Grammar:
     vocabulary = list(dict.fromkeys([START, *END_MARKS, *words]))
     digest = hashlib.sha256(json.dumps([paper, phrases, classes, vocabulary]).encode()).hexdigest()
     notes = (*_likely_tags(name, words, phrases), *_unreachable(name, written, phrases))
-    return Grammar(name, paper, phrases, classes, vocabulary, digest, notes)
+    return Grammar(name, paper, phrases, classes, vocabulary, digest, notes, "\n".join(lines))
 
 
 def _likely_tags(name: str, words: dict[str, int], phrases: dict[str, list[Rule]]) -> Iterator[str]:

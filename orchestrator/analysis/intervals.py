@@ -60,6 +60,14 @@ def wilson(successes: int, trials: int) -> tuple[float, float] | None:
     return 0.0 if successes == 0 else low, 1.0 if successes == trials else high
 
 
+def median_interval(values: Sequence[float] | np.ndarray) -> tuple[float, float] | None:
+    """Two of the values, which enclose the true median at least 95% of the time, whatever the distribution.
+
+    Fewer than six values have none.
+    """
+    return order_interval(values, 1 - CONFIDENCE)
+
+
 def order_miss(n: int, rank: int) -> float:
     """The most often that the rank-th smallest and largest of n values fail to enclose the true median."""
     return 2 * sum(math.comb(n, below) for below in range(rank)) / 2**n

@@ -2,15 +2,15 @@
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 from models.backends import backend as back_end
 from models.backends import slow_notice
 from orchestrator.console import count, say, tell
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, StoreError
 from orchestrator.execution import preflight
 from orchestrator.execution.backends import Backend, InProcess
 from orchestrator.execution.failures import record_failure
@@ -24,11 +24,15 @@ from orchestrator.execution.signals import Interrupts
 from orchestrator.execution.sizing import repack
 from orchestrator.spec.plans import Plan
 from orchestrator.spec.runs import Run
+from orchestrator.store.definitions import note_plan
 from orchestrator.store.faults import Faults
 from orchestrator.store.files import stamp
+from orchestrator.store.records import Record
 from orchestrator.store.results import COMPLETE, Entry
+from orchestrator.store.snapshots import REPEAT_OF, repeat
 from orchestrator.store.store import Store
 from orchestrator.store.superseded import superseded_notes
+from orchestrator.store.tables import PREDICTIONS, WEIGHTS
 from orchestrator.tracking.background import BackgroundMirror
 
 _FRUITLESS_ROUNDS = 3
@@ -41,7 +45,7 @@ _DIED = (
 class Outcome:
     planned: int
     trained: int
-    """Completed since the command began, diverged runs included."""
+    """By this command, diverged runs included. Those that another command trained meanwhile count as reused."""
     reused: int
     failed: int
     interrupted: bool = False
@@ -82,7 +86,9 @@ class Driver:
         self._gpus = GpuWatch(self._faults, options.device)
         self._told_of_slowness = False
         self._store_named = False
-        self.mirror = BackgroundMirror(store, self._interrupts.stop) if options.mlflow else None
+        self.mirror = (
+            BackgroundMirror(store, self._interrupts.stop, options.experiment) if options.mlflow else None
+        )
 
     def __enter__(self) -> Self:
         self._exits.callback(self._interrupts.restore)
@@ -94,16 +100,81 @@ class Driver:
         self._exits.__exit__(*failure)  # type: ignore[arg-type]
 
     def train(self, plan: Plan) -> Outcome:
+        ids = [run.id for run in plan.runs]
+        before = self.store.results.index(ids)
+        self._train_missing(plan, before)
+        repeats = [] if self._interrupts.stop.is_set() else self._repeats(plan)
+        if repeats:
+            say(
+                f"{count(len(repeats), 'stored run')} lack weights that are asked for, and are trained again for them."
+            )
+            before |= self.store.results.index(run.id for run in repeats)
+            self._start(repeats)
+            self._watch(plan.title, repeats, 0, before)
+        records = self.store.results.newer([*ids, *(run.id for run in repeats)], before)
+        tell(self._drifted(repeats, records))
+        own = [r for r in records.values() if r.provenance.get("command", self._session) == self._session]
+        trained, failed = (
+            {
+                record.settings.get(REPEAT_OF, record.run_id)
+                for record in own
+                if (record.status == "failed") == bad
+            }
+            for bad in (False, True)
+        )
+        reused = len(self.store.results.complete(ids) - trained - failed)
+        return Outcome(len(ids), len(trained), reused, len(failed), self._interrupts.stop.is_set())
+
+    def _repeats(self, plan: Plan) -> list[Run]:
+        """Runs that train finished ones again, for the weights that those did not keep."""
+        asking = [run for run in plan.runs if "keep_every" in run.settings or self.options.keep_weights]
+        records, found = self.store.results.records(run.id for run in asking), []
+        for run in asking:
+            if (record := records.get(run.id)) and record.status == "finished" and record.steps is not None:
+                every = run.settings.get("keep_every") or record.steps + 1
+                steps: list[int | str] = [*range(every, record.steps + 1, every)]
+                steps += ["scored"] * (self.options.keep_weights and WEIGHTS not in record.files)
+                if steps and self.store.snapshots.lacks(run.id, steps):
+                    found.append(repeat(run))
+        self.store.results.remove(
+            self.store.results.complete(run.id for run in found)
+        )  # their weights are gone
+        return found
+
+    def _drifted(self, repeats: Sequence[Run], records: Mapping[str, Record]) -> list[str]:
+        firsts = self.store.results.records(run.settings[REPEAT_OF] for run in repeats)
+        pairs = [(firsts[run.settings[REPEAT_OF]], records[run.id]) for run in repeats if run.id in records]
+        drifted = sum(
+            a.files.get(PREDICTIONS) != b.files.get(PREDICTIONS) for a, b in pairs if b.status == "finished"
+        )
+        return [
+            f"{count(drifted, 'run')} rounded differently the second time. The stored scores stay, and the kept "
+            "weights are those of the second time. For weights and scores of one training, delete those runs first."
+        ] * bool(drifted)
+
+    def _watch(self, title: str, missing: list[Run], reused: int, before: dict[str, Entry]) -> None:
+        store = self.store
+        monitor = Monitor(store, title, missing, reused, before, self._gpus.tell)
+        monitor.start()
+        try:
+            self._train(missing, before)
+        finally:
+            monitor.close()
+        store.checkpoints.tidy(store.results.complete(store.checkpoints.latest()))
+
+    def _train_missing(self, plan: Plan, before: dict[str, Entry]) -> None:
         store, ids = self.store, [run.id for run in plan.runs]
-        before = store.results.index(ids)
         missing = [run for run in plan.runs if run.id not in before or before[run.id].status not in COMPLETE]
         reused = len(ids) - len(missing)
+        preflight.check_models(None, missing if plan.stored else ())
         preflight.check_data(store, missing)
         preflight.check_models(store, missing)
-        preflight.tell_of_data(store, plan.runs)
+        preflight.check_origins(store, missing)
         tell(superseded_notes(store, plan, missing))
-        store.create()
-        store.note_sweep(plan.title, ids)
+        with suppress(*[StoreError] * (not missing)):  # with nothing to train, the store need not be writable
+            notes = preflight.tell_of_data(store, plan.runs)
+            if all(run.identity for run in plan.runs):
+                note_plan(store, plan, notes)
         say(f"{plan.title}: {count(len(ids), 'run')}, {reused:,} in the store, {len(missing):,} to train")
         for entry in before.values():
             if entry.status == "cut off":
@@ -118,23 +189,7 @@ class Driver:
         if self.mirror:
             self.mirror.follow(plan)
         if missing:
-            monitor = Monitor(store, plan.title, missing, reused, before, self._gpus.tell)
-            monitor.start()
-            try:
-                self._train(missing, before)
-            finally:
-                monitor.close()
-            store.checkpoints.tidy(store.results.complete(store.checkpoints.latest()))
-        after = Counter(
-            entry.status for run, entry in store.results.index(ids).items() if entry != before.get(run)
-        )
-        return Outcome(
-            len(ids),
-            after["finished"] + after["diverged"],
-            reused,
-            after["failed"],
-            self._interrupts.stop.is_set(),
-        )
+            self._watch(plan.title, missing, reused, before)
 
     def _start(self, runs: Sequence[Run]) -> None:
         if not self._backend:

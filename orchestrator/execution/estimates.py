@@ -28,12 +28,14 @@ def _matrix_rate() -> float:
     return 2 * 100 * 64**3 / min(times)
 
 
-def _disk_bytes(runs: Sequence[Run], weights: bool) -> int:
+def _disk_bytes(runs: Sequence[Run], options: Options) -> int:
     total = 0
     for run in runs:
         settings = run.settings
         copies = 1 + bool(run.lineage) * (2 if settings["optimizer"] == "sgd" else 4)
-        total += _BYTES_PER_RUN + 4 * run_cost(run).weights * copies * weights
+        copies *= options.stores_weights(run.architecture().family)
+        copies += run.expected_steps // settings["keep_every"] if "keep_every" in settings else 0
+        total += _BYTES_PER_RUN + 4 * run_cost(run).weights * copies
         total += _BYTES_PER_PREDICTION * (
             settings.get("test_size", 10_000) + settings.get("gen_size", 10_000)
         )
@@ -51,7 +53,7 @@ def estimate(
         min(checkpoints[run.id].step if run.id in checkpoints else 0 for run in cohort) for cohort in cohorts
     ]
     seconds = makespan(list(map(work, cohorts, done)), capacity.slots) / (rate * _SHARE_OF_MATRIX_RATE)
-    disk = _disk_bytes(runs, options.weights)
+    disk = _disk_bytes(runs, options)
     method = (
         f"Time: each cohort's arithmetic and operator calls, counted from its sizes, at {_SHARE_OF_MATRIX_RATE:.0%} of "
         f"the {rate / 1e9:.0f} GFLOP/s just measured on one core, with no GPU. A run that stops early is taken to last "

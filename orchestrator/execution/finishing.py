@@ -22,12 +22,13 @@ from models.training import order
 from models.training.decoding import Tick, predict
 from models.training.state import RunState
 from models.training.trainer import Probe
-from orchestrator.predicting import Unreadable, examples, gen_set_tables, known_values, log_odds
+from orchestrator.predicting import Unreadable, examples, gen_set_tables, known_values, log_odds, texts
 from orchestrator.scoring import scores
 from orchestrator.spec.runs import Run
 from orchestrator.store import tables
 from orchestrator.store.datasets import gen_set_key
 from orchestrator.store.records import Record, extension_file
+from orchestrator.store.snapshots import REPEAT_OF
 from orchestrator.store.store import Store
 
 TRACKED_EXAMPLES = 500
@@ -44,9 +45,12 @@ def generalization_probe(
     sample = Buckets(examples(gen)[rows], architecture, device)
 
     def probe(stack: Stack) -> list[float | None]:
+        outputs = [
+            texts(dataset, stack.network.words(dataset.vocabulary), each) for each in predict(stack, sample)
+        ]
         counts = (
-            grammar.score(dataset, "gen", output, rows, metrics=metrics).get("gen_hierarchical")
-            for output in predict(stack, sample)
+            grammar.score(dataset, "gen", each, rows, metrics=metrics).get("gen_hierarchical")
+            for each in outputs
         )
         return [count.hits / count.total if count else None for count in counts]
 
@@ -76,6 +80,8 @@ class Decoded:
 
     outputs: dict[str, np.ndarray]
     """By split."""
+    words: Sequence[str]
+    """What their ids stand for."""
     log_odds: np.ndarray | None
     gen_sets: dict[str, bytes]
     """Tables of predictions, by the names of their files."""
@@ -114,6 +120,7 @@ def decode(
     return {
         run.id: Decoded(
             {name: each[i] for name, each in outputs.items()},
+            stack.network.words(dataset.vocabulary),
             None if odds is None else odds[i],
             {name: each[i] for name, each in more.items()},
         )
@@ -153,18 +160,21 @@ def finish(
     if not decoded:
         store.results.commit(record, contents)
         return
-    outputs, shared = decoded.outputs, _sentences(dataset)
+    outputs = {name: texts(dataset, decoded.words, rows) for name, rows in decoded.outputs.items()}
+    shared = _sentences(dataset)
     odds = known_values(decoded.log_odds)
     contents |= decoded.gen_sets
     predictions: dict[str, list[Any]] = shared | {
-        "prediction": [text for output in outputs.values() for text in dataset.texts(output)],
+        "prediction": [text for output in outputs.values() for text in output],
         "log_odds": [None] * (len(shared["split"]) - len(odds)) + odds,
     }
     contents[tables.PREDICTIONS] = tables.encode(tables.PREDICTIONS, predictions)
-    if keep_weights:
+    if keep_weights and REPEAT_OF in run.settings:
+        store.snapshots.write(run, "scored", save(_kept(run, state)))
+    elif keep_weights:
         contents[tables.WEIGHTS] = save(_kept(run, state))
         # A last evaluation off the usual beat is one that a longer run would not have made.
-        if run.lineage and state.step % run.protocol.eval_every == 0:
+        if run.lineage and state.step and state.step % run.protocol.eval_every == 0:
             store.checkpoints.keep_last(run.lineage, run.id, state)
     last = run.protocol.keep == "last"
     record = replace(

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 from orchestrator.errors import InputError, suggest
 from orchestrator.execution.launched import launched_address
@@ -23,6 +24,13 @@ class Options:
     weights: bool = True
     checkpoint_seconds: float = 45.0
     mlflow: bool = True
+    keep_weights: bool = False
+    """Store the weights of pretrained models too, and train again any run that was stored without its weights."""
+    experiment: str | None = None
+    """The MLflow experiment, in place of one for each sweep."""
+
+    def stores_weights(self, family: Any) -> bool:
+        return self.weights and (self.keep_weights or family.keeps_weights)
 
     @property
     def cluster(self) -> str | None:
@@ -44,6 +52,12 @@ class Options:
             raise InputError(f"--gpu-fraction {self.gpu_fraction}: give a share from 0.01 to 1.")
         if not self.checkpoint_seconds > 0:
             raise InputError(f"--checkpoint-seconds {self.checkpoint_seconds}: give a time above 0.")
+        if self.keep_weights and not self.weights:
+            raise InputError("--keep-weights and --no-weights contradict each other. Drop one of the two.")
+        if self.experiment and not self.mlflow:
+            raise InputError(
+                "--experiment names an MLflow experiment, and --no-mlflow rules that out. Drop one."
+            )
         if self.address and not self.ray:
             raise InputError(
                 "--address names a Ray cluster, and --no-ray rules Ray out. Drop one of the two."

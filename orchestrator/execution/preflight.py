@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import grammar
 import models
+from grammar.language.cfg import BUNDLED
 from models.family import ModelError
 from orchestrator.console import tell
 from orchestrator.data_notes import data_notes
 from orchestrator.errors import InputError
 from orchestrator.spec.runs import Run
 from orchestrator.store.store import Store
+from orchestrator.store.tables import WEIGHTS
 
 
 def built(store: Store, run: Run) -> grammar.Dataset:
@@ -26,17 +28,43 @@ def _one_of_each(runs: Iterable[Run]) -> Iterable[Run]:
     return sorted(distinct.values(), key=lambda run: run.data_key)
 
 
-def tell_of_data(store: Store, runs: Sequence[Run]) -> None:
+def tell_of_data(store: Store, runs: Sequence[Run]) -> list[str]:
     try:
         store.create()
-        tell(data_notes(store, runs, keep=True))
+        tell(notes := list(data_notes(store, runs, keep=True)))
+        return notes
     except grammar.DataError as error:
         raise InputError(str(error)) from None
 
 
+def _own_files(run: Run) -> bool:
+    return run.settings["grammar"] not in BUNDLED or "data_files" in run.settings
+
+
+def check_origins(store: Store, runs: Sequence[Run]) -> None:
+    """Refuses an `init_from` whose run is not there, or is another model."""
+    started = [run for run in runs if "init_run" in run.settings]
+    records = store.results.records({run.settings["init_run"] for run in started})
+    for run in started:
+        origin, name = records.get(run.settings["init_run"]), run.settings["init_from"]
+        if not origin or origin.status != "finished":
+            raise InputError(
+                f"init_from: {name}: the store has no finished run {run.settings['init_run']} for seed "
+                f"{run.settings['seed']} to start from. Train that first, in this store."
+            )
+        if WEIGHTS not in origin.files and store.snapshots.lacks(origin.run_id, ["scored"]):
+            raise InputError(
+                f"init_from: {name}: run {origin.run_id} has no weights. Train it again with --keep-weights."
+            )
+    for run in {run.condition: run for run in started}.values():
+        from orchestrator.trained import initial_weights
+
+        initial_weights(store, run, built(store, run))
+
+
 def check_data(store: Store, runs: Sequence[Run]) -> None:
     """Builds the datasets that come from the user's files: faults show now, and workers need only the store."""
-    own = {key for key, run in {run.data_key: run for run in runs}.items() if grammar.named_files(run.data)}
+    own = {key for key, run in {run.data_key: run for run in runs}.items() if _own_files(run)}
     for run in _one_of_each(run for run in runs if run.data_key in own):
         dataset = built(store, run)
         for name, split in dataset.splits.items():
@@ -50,6 +78,10 @@ def check_data(store: Store, runs: Sequence[Run]) -> None:
 def check_models(store: Store | None, runs: Sequence[Run]) -> None:
     """Tries the user's cells and modules. Without a store that is on made-up lengths, and builds no data."""
     families = runs[0].parts.families if runs else {}
+    for name in {run.settings[side] for run in runs for side in ("encoder", "decoder")} - families.keys():
+        raise InputError(
+            f"The model {name} is not known here. Name the sweep's file, or register the model first."
+        )
     own = {name for name, f in families.items() if f != models.BUILT_IN.get(name) or not f.stacks}
     for run in _one_of_each(run for run in runs if own & {run.settings["encoder"], run.settings["decoder"]}):
         architecture, longest = run.architecture(), (8, 8)

@@ -76,7 +76,7 @@ class Monitor(threading.Thread):
             reused,
             before,
         )
-        self._runs = {run.id: (run.expected_steps, run_cost(run).step(4)) for run in runs}
+        self._runs = {run.id: (max(run.expected_steps, 1), run_cost(run).step(4)) for run in runs}
         self._total = sum(steps * each for steps, each in self._runs.values())
         self._over, self._told = threading.Event(), set[str]()
         self._origins: dict[str, int] = {}

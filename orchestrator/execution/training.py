@@ -134,7 +134,13 @@ class Training:
             self.tick()
             if run.id in self.wanted:
                 finishing.finish(
-                    self.store, run, state, self.dataset, decoded, provenance, self.options.weights
+                    self.store,
+                    run,
+                    state,
+                    self.dataset,
+                    decoded,
+                    provenance,
+                    self.options.stores_weights(self.cohort.architecture.family),
                 )
         except Stopped:
             return

@@ -13,12 +13,14 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 import torch
+from safetensors.numpy import save
 
 import grammar
 from models.backends import backend
 from models.config import Architecture
 from models.costs import USABLE
 from models.native.engine import vector_bits
+from models.stacking.parameters import Weights
 from models.training.devices import free_bytes, lasts
 from models.training.selfcheck import TOLERANCE, Verdict
 from models.training.state import RunState
@@ -40,6 +42,7 @@ from orchestrator.spec.runs import Run
 from orchestrator.store.faults import Fault, Faults, retired
 from orchestrator.store.leases import Lease
 from orchestrator.store.store import Store
+from orchestrator.trained import initial_weights
 
 _NOT_THE_RUNS_FAULT = StoreError, Stopped, GpuLost, GpuRetired
 
@@ -233,7 +236,7 @@ class Worker:
         whole = [known[c.run_id] for c in cohort if c.run_id in known]
         return whole if len(whole) == len(known) else runs
 
-    def _resume(self, runs: list[Run]) -> list[RunState]:
+    def _resume(self, runs: list[Run], dataset: grammar.Dataset) -> list[RunState]:
         checkpoints, states = self.store.checkpoints, []
         latest = checkpoints.latest()
         for run in runs:
@@ -244,8 +247,12 @@ class Worker:
                 )
                 checkpoints.discard(latest[run.id])
                 latest = checkpoints.latest()
-            if not state and run.lineage:
-                state = checkpoints.continuation(run.lineage, run.settings["max_steps"])
+            if not state and run.lineage and "keep_every" not in run.settings:
+                state = checkpoints.continuation(
+                    run.lineage, run.settings["max_steps"], self.store.results.complete
+                )
+            if not state and "init_run" in run.settings:
+                state = RunState(weights=initial_weights(self.store, run, dataset))
             states.append(state or RunState())
         return states
 
@@ -254,7 +261,7 @@ class Worker:
         if len(runs) == len(self._lease.steps):  # not a part that was cut off to save memory
             runs = self._with_companions(runs)
         first, device = runs[0], self._gpu or torch.device("cpu")
-        architecture, states = first.architecture_for(dataset), self._resume(runs)
+        architecture, states = first.architecture_for(dataset), self._resume(runs, dataset)
         trained_by, verdict = backend(architecture, device.type), self._check(architecture, runs)
         account = CpuAccount(runs, self.store.checkpoints.latest(), padded=trained_by == "torch")
         probe = (
@@ -264,7 +271,13 @@ class Worker:
         )
         train, dev = (examples(dataset.splits[name]) for name in ("train", "dev"))
         configs, graphs = [run.config for run in runs], not (verdict and verdict.graph_fault)
-        cohort = Cohort(architecture, first.protocol, configs, train, dev, device, states, probe, graphs)
+
+        def keep(place: int, step: int, weights: Weights) -> None:
+            self.store.snapshots.write(runs[place], step, save(weights))
+
+        cohort = Cohort(
+            architecture, first.protocol, configs, train, dev, device, states, probe, graphs, keep
+        )
         packing = {"runs": [run.id for run in runs], "started_at_steps": [state.step for state in states]}
         began = time.monotonic()
 
@@ -283,6 +296,7 @@ class Worker:
                 vector_bits=vector_bits() if trained_by == "native" else None,
                 node=self._node["NodeID"] if self._node else None,
                 packing=packing,
+                command=self.job.session,
                 seconds=time.monotonic() - began,
                 notes=self._lease.notes,
             )

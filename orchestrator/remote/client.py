@@ -89,6 +89,18 @@ class Remote:
         _write("".join(results))  # last, since it may name those files
         raise typer.Exit(status)
 
+    def run_stored(self, *names: str, **how: Any) -> None:
+        """Runs the command if it names sweeps that only the cluster's store can know, and otherwise returns."""
+        from orchestrator.planning import has_file
+
+        if len(names) > 1 and any(Path(name).is_file() for name in names):
+            raise InputError(
+                "With --cluster, several sweeps are compared by their names, and not by their files."
+            )
+        if len(names) > 1 or not has_file(names[0]):
+            self._flags += ["--", *names] if names[0].startswith("-") else names
+            self.run(**how)
+
     def serve(self, port: int, announce: Callable[[str], None]) -> NoReturn:
         """Run a server there, and forward this machine's port to it. `announce` gets its output."""
         far = 30_000 + secrets.randbelow(2_000)  # between Ray's ports and those that the system hands out

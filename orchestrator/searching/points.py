@@ -69,7 +69,30 @@ class Planner:
     def plan(self, runs: list[Run]) -> Plan:
         search = self.search
         by = tuple(name for name in search.parts.settings if name == "task" or name in search.space.values)
-        return Plan(search.name, runs, search.description, by, (), search.quick, search.parts)
+        return Plan(
+            search.name,
+            runs,
+            search.description,
+            by,
+            (),
+            search.quick,
+            search.parts,
+            version=search.key[:8],
+            search=search.key,
+        )
+
+    def sample(self) -> list[Run]:
+        """The runs of some random points that can be trained."""
+        rng, found = random.Random(0), dict[str, Run]()
+        for _ in range(_TRIES_PER_CHOICE):
+            with suppress(InputError):
+                found |= {
+                    run.id: run
+                    for run in self.runs(draw(self.search.space.values, rng), range(self.search.seeds))
+                }
+            if len(found) >= _SAMPLED_POINTS:
+                break
+        return list(found.values())
 
     def data_files(self) -> set[Path]:
         """The user's files of examples that any point may read."""

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
@@ -12,6 +13,7 @@ from orchestrator.console import say
 from orchestrator.searching.candidates import Candidate
 from orchestrator.searching.definition import Search
 from orchestrator.searching.sampling import CONSTRAINT, distributions_of, objective_names, objectives
+from orchestrator.store.databases import sqlite_address
 from orchestrator.store.store import Store
 
 
@@ -41,7 +43,7 @@ class StudyMirror:
 
     def __init__(self, search: Search, store: Store) -> None:
         self._search, self._path = search, store.mirrors / "optuna.db"
-        self.name, self.url = f"{search.title} {search.key[:8]}", f"sqlite:///{self._path}"
+        self.name, self.url = f"{search.title} {search.key[:8]}", f"sqlite:///{quote(str(self._path))}"
         self._storage: optuna.storages.RDBStorage | None = None
         self._warned = False
 
@@ -61,9 +63,9 @@ class StudyMirror:
             if not self._path.exists():  # it takes its name only once its tables are all there
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 draft = self._path.with_name(f"optuna-{os.urandom(4).hex()}.new")
-                optuna.storages.RDBStorage(f"sqlite:///{draft}").engine.dispose()
+                optuna.storages.RDBStorage(sqlite_address(draft)).engine.dispose()
                 draft.rename(self._path)
-            self._storage = optuna.storages.RDBStorage(self.url)
+            self._storage = optuna.storages.RDBStorage(sqlite_address(self._path))
         names = objective_names(self._search)
         study = optuna.create_study(
             storage=self._storage,

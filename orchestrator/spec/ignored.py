@@ -28,12 +28,20 @@ _APPLIES_TO = {
     "teacher_forcing": "a recurrent decoder",
     "cut_loss": "a recurrent decoder with teacher_forcing below 1",
     "weight_decay": "optimizer: adamw",
+    "adam_epsilon": "optimizer: adam or adamw",
+    "decay_steps": "runs with a `decay`",
+    "layers": "cell: transformer. For a recurrent model, set recurrent_layers",
+    "objective": "cell: transformer. For a recurrent model, set recurrent_objective",
+    "recurrent_layers": "recurrent cells. For a Transformer, set layers",
+    "recurrent_objective": "recurrent cells. For a Transformer, set objective",
+    "bidirectional": "a recurrent encoder",
     "min_steps": "runs that stop early, by `patience`",
 }
 _TRUE_ANYWAY = {
     "attention": "none", "dropout": 0, "teacher_forcing": 1, "cut_loss": False, "weight_decay": 0, "min_steps": 0,
     "auxiliaries": False, "side_tasks": (), "data_files": None, "data_splits": None, "markers": (),
-    "evidence": "ambiguous", "label": None, **dict.fromkeys(MIX),
+    "evidence": "ambiguous", "label": None, "keep_every": None, "init_from": None, "bidirectional": False,
+    "decay_steps": None, "pretrained": None, **dict.fromkeys(MIX),
 }  # fmt: skip
 """Values that describe a run rightly even where their setting does not apply."""
 
@@ -45,7 +53,8 @@ def asks_for_something(name: str, values: Iterable[Any]) -> bool:
 def idle_note(name: str, place: str, parts: Parts) -> str:
     owners = [family for family, each in parts.families.items() if name in each.settings]
     applies = _APPLIES_TO.get(name) or f"cell: {' or '.join(owners)}"
-    return f"{place}: {name} has no effect, since it applies only to {applies}. Remove it."
+    remedy = "" if ". " in applies else ". Remove it"
+    return f"{place}: {name} has no effect, since it applies only to {applies}{remedy}."
 
 
 def idle_flags(given: Mapping[str, Any], applying: Container[str], parts: Parts) -> list[str]:

@@ -45,6 +45,9 @@ class Parts:
     """Those that are computed from stored predictions, and are no part of any id."""
     unfiled: Entries = field(default_factory=dict)
     """The cells, models and tasks that the calling program registered itself, as a notebook does."""
+    metric_files: tuple[Extension, ...] = ()
+    inert: bool = False
+    """Whether these stand for a stored sweep's code that has not been run. They then only name its columns."""
 
     def coerce(self, name: str, value: Any, place: str) -> Any:
         """The value in its setting's type. `place` says where it was written."""
@@ -115,4 +118,6 @@ def load_parts(
         raise InputError(f"{name!r} names both a cell and a model. Give yours another name.")
     families = {name: Recurrent(cell) for name, cell in every["cell"].items()} | every["model"]
     settings = with_families(SETTINGS, families)
-    return Parts(families, every["task"], every["metric"], settings, tuple(extensions), later, own)
+    return Parts(
+        families, every["task"], every["metric"], settings, tuple(extensions), later, own, tuple(metric_files)
+    )

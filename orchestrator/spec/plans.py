@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -16,13 +16,15 @@ from orchestrator.spec import ignored
 from orchestrator.spec import quick as quick_form
 from orchestrator.spec.documents import digest
 from orchestrator.spec.extensions import Extension
+from orchestrator.spec.origins import Origins
 from orchestrator.spec.parts import BUILT_IN, Parts
+from orchestrator.spec.paths import short_names
 from orchestrator.spec.runs import Resolver, Run, expand_cell
 from orchestrator.spec.selection import Selection
 from orchestrator.spec.settings import DATA, Settings, cell_value
 from orchestrator.spec.sweeps import PER_POINT, Layer, Sweep
 
-_NULL_IS_A_VALUE = (*MIX, "markers", "label", "data_files")
+_NULL_IS_A_VALUE = (*MIX, "markers", "label", "data_files", "init_from", "pretrained")
 """A run leaves these out when they are not set, and that tells it from runs that have them."""
 
 
@@ -38,6 +40,14 @@ class Plan:
     parts: Parts = BUILT_IN
     notes: tuple[str, ...] = ()
     """Each names something that was asked for and has no effect."""
+    version: str = ""
+    """It changes with the sweep's runs, but not with a selection from them."""
+    search: str | None = None
+    """The key of the search that asks for these runs."""
+    stored: bool = False
+    """Whether it was read from a store, so that the files which it names may be gone."""
+    analysis: Mapping[str, Any] = field(default_factory=dict)
+    """How its report is to look."""
 
     @property
     def extensions(self) -> tuple[Extension, ...]:
@@ -196,7 +206,11 @@ def _collapsed(sweep: Sweep, selection: Selection, made: list[tuple[_Point, Run]
     for name in () if selection.quick else sweep.grid.values.keys() - {"seed"}:
         runs: dict[Any, set[int]] = defaultdict(set)
         for point, run in made:
-            own = tuple(item for item in run.settings.items() if item[0] not in DATA and item[0] != "seed")
+            own = tuple(
+                item
+                for item in run.settings.items()
+                if item[0] not in DATA and item[0] not in ("seed", "keep_every")
+            )
             runs[point.on_grid[name]].add(hash((run.data_key, own)))
         if len(set(map(frozenset, runs.values()))) < len(runs) and any(
             name in run.settings for _, run in made
@@ -217,9 +231,17 @@ def _unmade(sweep: Sweep, runs: list[Run], resolver: Resolver) -> Iterator[str]:
         yield f"The gen set {name} is left out{' for some runs' * (name in made)}: {reason}"
 
 
-def make_plan(sweep: Sweep, selection: Selection, parts: Parts) -> Plan:
+def _version(every: list[_Point], sweep: Sweep, resolver: Resolver) -> str:
+    """Files count by their content, and not by their place."""
+    names = short_names(value for point in every for value in point.given.values())
+    given = [{name: names[value] for name, value in point.given.items()} for point in every]
+    files = [*sorted(resolver.contents), *(file.digest for file in sweep.extensions)]
+    return digest([given, sweep.seeds == PER_POINT, files])[:8]
+
+
+def make_plan(sweep: Sweep, selection: Selection, parts: Parts, origins: Origins | None = None) -> Plan:
     gen_sets = [quick_form.small(each) if selection.quick else each for each in sweep.gen_sets]
-    resolver, every = Resolver(parts, selection.quick, gen_sets), _points(sweep, selection)
+    resolver, every = Resolver(parts, selection.quick, gen_sets, origins), _points(sweep, selection)
     points = _where(every, sweep, selection, resolver)
     if selection.quick:
         points = _quick(points, sweep, selection, resolver)
@@ -272,4 +294,6 @@ def make_plan(sweep: Sweep, selection: Selection, parts: Parts) -> Plan:
         selection.quick,
         parts,
         tuple(dict.fromkeys(notes)),
+        _version(every, sweep, resolver),
+        analysis=sweep.analysis,
     )

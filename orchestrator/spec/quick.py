@@ -29,4 +29,5 @@ def shrink(given: Settings, resolver: Resolver) -> Settings:
     # The square root keeps different sizes different, and all of them small.
     multiple = full["heads"] if "heads" in resolver.applying(full) else 1
     hidden = min(full["hidden_size"], -(-round(2 * full["hidden_size"] ** 0.5) // multiple) * multiple)
+    sizes |= {"keep_every": min(full["keep_every"], _MOST["eval_every"])} if full["keep_every"] else {}
     return given | sizes | {"hidden_size": hidden}

@@ -1,17 +1,19 @@
 """A run: its settings with the defaults filled in, and the id that follows from them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import grammar
 from grammar.datasets.gen_sets import GenSet
 from models.config import TRAINER_VERSION, Architecture, Protocol, RunConfig
-from models.family import Family
+from models.family import Family, ModelError
 from orchestrator.errors import InputError
 from orchestrator.spec.documents import digest
 from orchestrator.spec.gen_sets import gen_sets_of
+from orchestrator.spec.origins import RUN_ID, Origins, origin
 from orchestrator.spec.parts import BUILT_IN, Parts
 from orchestrator.spec.settings import BY_FAMILY, DATA, MODEL, TRAINING, Settings
 
@@ -30,6 +32,33 @@ class Run:
     """What the names in its settings mean."""
     gen_sets: tuple[GenSet, ...] = field(default=(), compare=False, repr=False)
     """It is scored on these too."""
+    identity: Settings | None = field(default=None, compare=False, repr=False)
+    """What its id follows from, apart from its seed and the run that it starts from. A record does not say."""
+    condition: str = field(default="", compare=False, repr=False)
+    """Shared by the runs that differ only in their seed."""
+
+    @property
+    def takes_any_seed(self) -> bool:
+        return bool(self.identity) and "init_run" not in self.settings
+
+    def with_seed(self, seed: int, origin: str | None = None) -> "Run":
+        """`origin` is the run that it starts from."""
+        assert self.identity
+        own = {"seed": seed} | ({"init_run": origin} if origin else {})
+        continues = self.settings["patience"] is None and (
+            self.settings["decay"] == "none" or self.settings.get("decay_steps")
+        )
+        lineage = digest(self.identity | own | {"max_steps": None}) if continues else None
+        return Run(
+            digest(self.identity | own),
+            self.settings | own,
+            self.data_key,
+            lineage,
+            self.parts,
+            self.gen_sets,
+            self.identity,
+            self.condition,
+        )
 
     def plain(self) -> list[Any]:
         """As values for JSON, without its parts or the code of its gen sets' conditions."""
@@ -61,7 +90,9 @@ class Run:
     def config(self) -> RunConfig:
         return self._part(RunConfig, dropout=self.settings.get("dropout", 0.0))
 
-    def architecture(self, vocabulary: int = 100, longest_source: int = 0) -> Architecture:
+    def architecture(
+        self, vocabulary: int = 100, longest_source: int = 0, words: Sequence[str] = ()
+    ) -> Architecture:
         """Planning, which has no dataset yet, uses the defaults."""
         settings, families = self.settings, self.parts.families
         own = {
@@ -71,10 +102,12 @@ class Run:
             if name in settings
         }
         slots = max(settings.get("min_slots", 20), longest_source)
-        return self._part(Architecture, vocabulary=vocabulary, slots=slots, own=own, families=families)
+        return self._part(
+            Architecture, vocabulary=vocabulary, slots=slots, own=own, families=families, words=tuple(words)
+        )
 
     def architecture_for(self, dataset: grammar.Dataset) -> Architecture:
-        return self.architecture(len(dataset.vocabulary), dataset.longest[0])
+        return self.architecture(len(dataset.vocabulary), dataset.longest[0], dataset.vocabulary)
 
     @property
     def hidden_size(self) -> int:
@@ -88,7 +121,7 @@ class Run:
         if self.settings["patience"] is None:
             return last
         guess = self.settings["min_steps"] + 5 * self.settings["patience"] * self.settings["eval_every"]
-        return min(guess, last or guess)
+        return guess if last is None else min(guess, last)
 
 
 def data_identity(config: grammar.DataConfig, parts: Parts) -> Settings:
@@ -119,14 +152,23 @@ def _check(full: Settings, encoder: Family, decoder: Family) -> None:
                 )
     if full["max_steps"] is None and full["patience"] is None:
         raise InputError("patience: null never stops early, so the run would not end. Set max_steps too.")
-    if full["max_steps"] is None and full["decay"] != "none":
+    if full["max_steps"] is None and full["decay"] != "none" and not full["decay_steps"]:
         raise InputError(f"decay: {full['decay']} needs to know where the rate reaches 0. Set max_steps too.")
 
 
 class Resolver:
     """Makes runs from given settings. It reads each named file once, so make a new one for each plan."""
 
-    def __init__(self, parts: Parts, quick: bool = False, gen_sets: Sequence[GenSet] = ()) -> None:
+    def __init__(
+        self,
+        parts: Parts,
+        quick: bool = False,
+        gen_sets: Sequence[GenSet] = (),
+        origins: Origins | None = None,
+    ) -> None:
+        self._origins = origins and cache(origins)
+        self.contents: set[str] = set()
+        """Digests of the user's grammar and data files."""
         self.parts, self._quick, self._gen_sets = parts, quick, gen_sets
         self.notes: list[str] = []
         """On the data of the runs that it has made."""
@@ -147,7 +189,14 @@ class Resolver:
 
     def with_defaults(self, given: Settings) -> Settings:
         """Every setting, whether or not it applies."""
-        encoder, decoder = (given.get(side, MODEL[side].default) for side in _SIDES)
+        implied = (
+            name
+            for name, family in self.parts.families.items()
+            if family.chosen_by and given.get(family.chosen_by)
+        )
+        cell = next(implied, MODEL["cell"].default)
+        given = dict.fromkeys(_SIDES, cell) | given
+        encoder, decoder = (given[side] for side in _SIDES)
         full = self._defaults(encoder, decoder) | ({"patience": 6} if given.get("brackets") else {}) | given
         return full | {"cell": encoder if encoder == decoder else None}
 
@@ -155,6 +204,8 @@ class Resolver:
         """The model and training settings that have an effect on this run."""
         encoder, decoder = (self.parts.families[full[side]] for side in _SIDES)
         idle = {"weight_decay": full["optimizer"] != "adamw", "min_steps": full["patience"] is None}
+        idle |= {"adam_epsilon": full["optimizer"] == "sgd", "decay_steps": full["decay"] == "none"}
+        idle |= {name: full[name] is None for name in ("keep_every", "init_from", "init_run")}
         general = {name for name in self._general if not idle.get(name)}
         return general | encoder.uses(full, "encoder", decoder) | decoder.uses(full, "decoder", encoder)
 
@@ -165,6 +216,7 @@ class Resolver:
             self.notes += grammar.setting_notes(config)
         except grammar.DataError as error:
             raise InputError(str(error)) from None
+        self.contents.update(re.findall(r"sha256:\w+", str(identity)))
         tried = list(gen_sets_of(config.changed(grammar=settings["grammar"]), self._gen_sets))
         self.unmade |= {gen_set.name: reason for gen_set, reason in tried if reason}
         return settings, identity, digest(identity), tuple(gen_set for gen_set, reason in tried if not reason)
@@ -172,13 +224,17 @@ class Resolver:
     def runs(self, given: Settings, seeds: list[int]) -> list[Run]:
         full, parts = self.with_defaults(given), self.parts
         _check(full, *(parts.families[full[side]] for side in _SIDES))
+        try:
+            full |= parts.families[full["decoder"]].pinned(full)
+        except ModelError as error:
+            raise InputError(str(error)) from None
         data, of_data, data_key, gen_sets = self._data(tuple(full[name] for name in DATA))
         applying = self.applying(full) - DATA.keys()
         own = {name: full[name] for name in parts.settings if name in applying}
         identity = {
             name: value
             for name, value in own.items()
-            if name != "cell" and value not in parts.settings[name].frozen
+            if name != "cell" and parts.settings[name].identifies and value not in parts.settings[name].frozen
         }
         identity["data"] = of_data
         identity["versions"] = {"trainer": TRAINER_VERSION} | {
@@ -187,15 +243,17 @@ class Resolver:
         if self._quick:
             identity["quick"] = True
         own |= {"label": full["label"]} if full["label"] else {}
-        continues = full["patience"] is None and full["decay"] == "none"
-        return [
-            Run(
-                digest(identity | {"seed": seed}),
-                data | own | {"seed": seed, "quick": self._quick},
-                data_key,
-                digest(identity | {"seed": seed, "max_steps": None}) if continues else None,
-                parts,
-                gen_sets,
-            )
-            for seed in seeds
-        ]
+        identity["seed"], settings = None, data | own | {"quick": self._quick}
+        run = Run("", settings, data_key, None, parts, gen_sets, identity, digest(identity))
+        return [self._started(run, seed) if "init_from" in own else run.with_seed(seed) for seed in seeds]
+
+    def _started(self, run: Run, seed: int) -> Run:
+        start = kind = run.settings["init_from"]
+        if not RUN_ID.fullmatch(start):
+            if not self._origins:
+                raise InputError(
+                    f"init_from: {start} is no run id, and only a sweep can start from a sweep. Give an id."
+                )
+            chosen = origin(self._origins(start), run.settings | {"seed": seed})
+            start, kind = chosen.id, chosen.condition
+        return replace(run, condition=digest([run.condition, kind])).with_seed(seed, start)

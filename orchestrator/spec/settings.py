@@ -32,7 +32,11 @@ def _data_setting(name: str, default: Any, annotation: Any, text: str) -> Settin
 DATA = {f.name: _data_setting(f.name, f.default, f.type, f.metadata["help"]) for f in fields(DataConfig)}
 LABEL = {
     "label": Setting(
-        str, None, "A case's name in tables and figures. It is no part of the id.", nullable=True
+        str,
+        None,
+        "A case's name in tables and figures. It is no part of the id.",
+        nullable=True,
+        identifies=False,
     )
 }
 MODEL = {
@@ -45,13 +49,13 @@ MODEL = {
     ),
 }
 TRAINING = {
-    "optimizer": choice(("sgd", "adam", "adamw"), "Adam and AdamW use β = (0.9, 0.999) and ε = 1e-8."),
+    "optimizer": choice(("sgd", "adam", "adamw"), "Adam and AdamW use β = (0.9, 0.999)."),
     "learning_rate": Setting(float, 0.001, "The step size, or its peak under a schedule.", (("gt", 0),)),
     "weight_decay": Setting(float, 0.01, "AdamW's decay, on every weight.", (("ge", 0),)),
     "warmup_steps": whole(0, "The rate rises linearly over these steps.", least=0, frozen=(0,)),
     "decay": choice(
         ("none", "linear", "cosine"),
-        "After the warm-up the rate falls to 0 at `max_steps`.",
+        "After the warm-up the rate falls to 0.",
         frozen=("none",),
     ),
     "clip_norm": Setting(
@@ -65,7 +69,9 @@ TRAINING = {
     "cut_loss": Setting(bool, True, "A free-running batch's loss ends where its first sentence does."),
     "eval_every": whole(1000, "Steps between dev evaluations. Trees: 5,000."),
     "min_steps": whole(30_000, "No early stop before this step. Trees: 150,000.", least=0),
-    "max_steps": whole(None, "Stop here at the latest.", nullable=True),
+    "max_steps": whole(
+        None, "Stop here at the latest. 0 scores the model untrained.", least=0, nullable=True
+    ),
     "patience": whole(
         3, "Stop after so many evaluations without gain; null never does. Brackets: 6.", nullable=True
     ),
@@ -76,6 +82,23 @@ TRAINING = {
     "tf32": Setting(bool, False, "Let a GPU multiply in TF32: faster, and less exact.", frozen=(False,)),
     "seed": whole(0, "Decides the run's weights, sentences, dropout and coins.", least=0),
     "order_seed": whole(0, "Decides the order of sentence lengths, which a cohort shares.", least=0),
+    "adam_epsilon": Setting(float, 1e-8, "The ε of Adam and AdamW.", (("gt", 0),), frozen=(1e-8,)),
+    "decay_steps": whole(
+        None, "The step at which `decay` reaches 0; null is `max_steps`.", nullable=True, frozen=(None,)
+    ),
+    "keep_every": whole(None, "Also store the weights every so many steps.", nullable=True, identifies=False),
+    "init_from": Setting(
+        str,
+        None,
+        "Start from a run's weights: its id, or a sweep whose runs pair off by seed.",
+        nullable=True,
+        frozen=(None,),
+        identifies=False,
+        names_path=True,
+    ),
+    "init_run": Setting(
+        str, None, "The run that `init_from` chose. It cannot be set.", nullable=True, frozen=(None,)
+    ),
 }
 PATHS = ("grammar", "data_files")
 BY_FAMILY = ("hidden_size", "dropout", "teacher_forcing", "cut_loss")
@@ -112,6 +135,8 @@ def _as_meant(setting: Setting, value: Any, words: Iterable[Any]) -> Any:
 
 def coerce(name: str, setting: Setting, value: Any, place: str, words: Iterable[str] = ()) -> Any:
     """The value in its setting's type. `words` are values that it may have, which are checked later."""
+    if name == "init_run" and not place.startswith("--where"):
+        raise InputError(f"{place}: init_run only shows the run that init_from chose. Set init_from.")
     if name == "label" and isinstance(value, str | int) and not isinstance(value, bool):
         return str(value).strip() or None
     value = _as_meant(setting, value, (*setting.choices, *words, *_WORDS.get(name, ())))

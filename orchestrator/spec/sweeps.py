@@ -45,6 +45,8 @@ class Sweep:
     notes: tuple[str, ...] = ()
     gen_sets: Mapping[GenSet, str] = field(default_factory=dict)
     """Each with the place where it was written."""
+    analysis: Mapping[str, Any] = field(default_factory=dict)
+    """How its report is to look."""
 
     def parts(self) -> Parts:
         return load_parts(self.extensions, self.metrics)
@@ -95,6 +97,8 @@ class Reader:
                 name == "data_files" or Path(value).suffix or path.exists()
             ):  # else grammar reports a misspelt name
                 return str(path)
+        if value and self.parts.settings[name].names_path and (path := locate(self.folder, value)).exists():
+            return str(path)
         return value
 
     def layer(self, nodes: Mapping[str, Node]) -> Layer:

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Callable, Container, Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,13 @@ class Checkpoint:
         return {self.name, *(path.partition("/")[0] for path, _ in self.parts.values())}
 
     @property
+    def files(self) -> dict[str, tuple[str, int]]:
+        """Each file below `states/` with its CRC, by the prefix of the names of its tensors."""
+        if self.crc is not None:
+            return {"": (f"{self.name}/{self.run_id}.safetensors", self.crc)}
+        return {f"{group}/": part for group, part in self.parts.items()}
+
+    @property
     def step(self) -> int:
         return self.values["step"]
 
@@ -58,7 +66,7 @@ class Checkpoints:
                     markers[file.path] = [
                         Checkpoint(file.parts[0], run_id, **run) for run_id, run in runs.items()
                     ]
-            except ValueError:  # damaged: an older one serves
+            except (ValueError, TypeError, AttributeError):  # damaged: an older one serves
                 continue
             except FileNotFoundError:  # replaced since the listing, by one that it may have missed
                 if tries:
@@ -69,6 +77,9 @@ class Checkpoints:
 
     def latest(self) -> dict[str, Checkpoint]:
         return self._newest(self._read("checkpoints"))
+
+    def usable(self, folder: str) -> list[Checkpoint]:
+        return list(self._newest(self._read(folder)).values())
 
     def members(self, name: str) -> list[Checkpoint]:
         """The runs that were checkpointed together, in their cohort's order, as `latest` last saw them."""
@@ -84,13 +95,8 @@ class Checkpoints:
 
         from models.training.state import RunState
 
-        files: dict[str, tuple[str, int | None]] = {
-            f"{group}/": part for group, part in checkpoint.parts.items()
-        }
-        if checkpoint.crc is not None:
-            files = {"": (f"{checkpoint.name}/{checkpoint.run_id}.safetensors", checkpoint.crc)}
         arrays: dict[str, Any] = {}
-        for prefix, (path, crc) in files.items():
+        for prefix, (path, crc) in checkpoint.files.items():
             try:
                 data = self._files.read(f"{folder}/states/{path}")
             except FileNotFoundError:
@@ -103,6 +109,31 @@ class Checkpoints:
     def discard(self, checkpoint: Checkpoint) -> None:
         """Set a damaged checkpoint aside, so that it does not outrank the run's next ones, which are less far."""
         self._files.write(f"checkpoints/damaged/{checkpoint.name}-{checkpoint.run_id}", b"")
+
+    def forget(self, run_ids: Container[str]) -> None:
+        """Leaves nothing from which these runs, or longer ones of their lineages, could continue."""
+        own = [checkpoint for checkpoint in self._read("checkpoints") if checkpoint.run_id in run_ids]
+        for checkpoint in own:
+            self.discard(checkpoint)
+            for path, _ in checkpoint.files.values():
+                self._files.remove(f"checkpoints/states/{path}")
+        if own:
+            self.tidy(set())
+        for path in self.lineage_files(run_ids):
+            self._files.remove(path)
+
+    def lineage_files(self, run_ids: Container[str]) -> list[str]:
+        """Each of these runs' last state, and then its marker."""
+        paths = list(self._files.sizes("lineages"))
+        states = [
+            path
+            for path in paths
+            if "/states/" in path and path.rpartition("/")[2].partition(".")[0] in run_ids
+        ]
+        names = {path.split("/")[-2] for path in states}
+        return states + [
+            path for path in paths if "/markers/" in path and path.rpartition("/")[2][:20] in names
+        ]
 
     def tidy(self, complete: set[str]) -> None:
         """Delete the checkpoints that no run needs, and those that were never committed."""
@@ -128,10 +159,17 @@ class Checkpoints:
         marker = {run_id: {"values": values, "crc": zlib.crc32(data)}}
         self._files.seal(f"{folder}/markers/{name}", "json", json.dumps(marker).encode())
 
-    def continuation(self, lineage: str, max_steps: int) -> "RunState | None":
-        """The last state of the longest finished run of this lineage that is shorter than `max_steps`."""
+    def continuation(
+        self, lineage: str, max_steps: int, stored: Callable[[Iterable[str]], set[str]]
+    ) -> "RunState | None":
+        """The last state of the longest finished run of this lineage that is shorter than `max_steps`.
+
+        `stored` says which runs still have their records. One that was deleted is not continued.
+        """
         folder = f"lineages/{lineage[:2]}/{lineage}"
         shorter = [checkpoint for checkpoint in self._read(folder) if checkpoint.step < max_steps]
+        kept = stored(checkpoint.run_id for checkpoint in shorter)
+        shorter = [checkpoint for checkpoint in shorter if checkpoint.run_id in kept]
         state = self.load(shorter[-1], folder) if shorter else None
         if state:
             state.ended = None

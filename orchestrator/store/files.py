@@ -50,9 +50,13 @@ def is_stamp(name: str) -> bool:
     return bool(re.fullmatch("[0-9a-f]{20}", name))
 
 
+def made(name: str) -> float:
+    """When a `stamp` was made, in seconds since 1970."""
+    return int(name[:14], 16) / 1e6
+
+
 def age(name: str) -> float:
-    """Seconds since a `stamp` was made."""
-    return time.time() - int(name[:14], 16) / 1e6
+    return time.time() - made(name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +180,24 @@ class Files:
                     Sealed(info.path[len(self._root) + 1 :], tuple(parts[:-2]), int(parts[-2]) == info.size)
                 )
         return sorted(found, key=lambda file: file.parts)
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """The bytes of every file below a folder, by its path."""
+        start = len(self._root) + 1
+        return {
+            info.path[start:]: size
+            for info in self._list(folder, recursive=True)
+            if (size := info.size) is not None
+        }
+
+    def remove(self, path: str) -> None:
+        """Deletes a file if it is there, or raises StoreError."""
+
+        def remove(full: str) -> None:
+            with suppress(FileNotFoundError):
+                self._system.delete_file(full)
+
+        self._do("delete", path, remove)
 
     def delete(self, path: str, folder: bool = False) -> None:
         """Best effort: what is left behind only takes space."""

@@ -4,8 +4,10 @@ import json
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from orchestrator.spec.documents import digest
 from orchestrator.spec.parts import BUILT_IN, Parts
 from orchestrator.spec.runs import Run
+from orchestrator.spec.settings import PATHS
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,16 @@ class Record:
     """Where it was read from."""
 
     def run(self, parts: Parts = BUILT_IN) -> Run:
-        return Run(self.run_id, self.settings, self.data_key, None, parts)
+        shared = {
+            name: value for name, value in self.settings.items() if name not in ("seed", "init_run", *PATHS)
+        }
+        return Run(
+            self.run_id, self.settings, self.data_key, None, parts, condition=digest([shared, self.data_key])
+        )
+
+    @property
+    def attempt(self) -> str:
+        return attempt(self.path)
 
     def encode(self) -> bytes:
         stored = {name: value for name, value in vars(self).items() if value is not None and name != "path"}
@@ -49,6 +60,11 @@ class Record:
         """Fields that a later release has added are passed over."""
         stored = json.loads(data) | {"path": path}
         return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
+
+
+def attempt(path: str) -> str:
+    """A record's path without its length. It stays when the run's weights are deleted or added."""
+    return path.rsplit(".", 2)[0]
 
 
 def extension_file(index: int) -> str:

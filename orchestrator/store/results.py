@@ -1,10 +1,11 @@
 """Ended runs: their files, and the record written last that commits them."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from orchestrator.errors import StoreError
+from orchestrator.console import tell
+from orchestrator.errors import REPAIR, Damaged, StoreError
 from orchestrator.store import bundles
 from orchestrator.store.files import Files, Sealed, stamp
 from orchestrator.store.records import Record
@@ -36,6 +37,8 @@ def _choose(files: Iterable[Sealed]) -> dict[str, Entry]:
 class Results:
     def __init__(self, files: Files) -> None:
         self._files = files
+        self.damage: dict[str, str] = {}
+        """Notes on the damaged records that were met."""
 
     def index(self, run_ids: Iterable[str] | None = None) -> dict[str, Entry]:
         """The entries of these runs, or of all."""
@@ -70,9 +73,37 @@ class Results:
         try:
             return Record.decode(copy or self._files.read(entry.path), entry.path)
         except (ValueError, TypeError, FileNotFoundError):
-            raise StoreError(
-                f"{self._files.show(entry.path)} is damaged. Delete it, and the next sweep trains that run again."
+            raise Damaged(
+                f"{self._files.show(entry.path)} is damaged, so that run counts as missing. {REPAIR}"
             ) from None
+
+    def _readable(self, entry: Entry, copy: bytes | None = None) -> Record | None:
+        try:
+            return self.record(entry, copy)
+        except Damaged as error:
+            tell([self.damage.setdefault(entry.path, str(error))])
+            return None
+
+    def newer(self, run_ids: Iterable[str], before: Mapping[str, Entry]) -> dict[str, Record]:
+        """The records that have come since that index was made."""
+        return self.records([run for run, entry in self.index(run_ids).items() if entry != before.get(run)])
+
+    def rewrite(self, record: Record, files: dict[str, list[int]], replacing: bool = True) -> None:
+        """Commits the same attempt with these files."""
+        path = self._files.seal(record.attempt, "json", replace(record, files=files).encode())
+        if replacing and path != record.path:
+            self._files.remove(record.path)
+
+    def remove(self, run_ids: Iterable[str]) -> None:
+        """Their records, and then their files. The record that counts goes last, so that no other takes its place."""
+        if not (wanted := set(run_ids)):
+            return
+        counting = {entry.path for entry in self.index(wanted).values()}
+        listings = self._files.each(self._files.sealed, {f"records/{run[:2]}" for run in wanted})
+        paths = {file.path for listing in listings for file in listing if file.parts[0] in wanted}
+        for each in (paths - counting, counting):
+            self._files.each(self._files.remove, each)
+        self._files.each(lambda run: self._files.delete(f"runs/{run[:2]}/{run}", folder=True), wanted)
 
     def records(self, run_ids: Iterable[str] | None = None) -> dict[str, Record]:
         entries = {
@@ -81,13 +112,13 @@ class Results:
         bundled = not self._files.folder and len(entries) >= bundles.WORTHWHILE
         copies = bundles.read(self._files, {entry.path for entry in entries.values()}) if bundled else {}
         fresh = [entry for entry in entries.values() if entry.path not in copies]
-        read = {record.path: record for record in self._files.each(self.record, fresh)}
+        read = {record.path: record for record in filter(None, self._files.each(self._readable, fresh))}
         if bundled and len(fresh) >= bundles.WORTHWHILE:
             bundles.write(self._files, {path: record.encode() for path, record in read.items()})
-        return {
-            run_id: read.get(entry.path) or self.record(entry, copies.pop(entry.path))
-            for run_id, entry in entries.items()
+        read |= {
+            path: record for path, copy in copies.items() if (record := self._readable(Entry("", path), copy))
         }
+        return {run_id: read[entry.path] for run_id, entry in entries.items() if entry.path in read}
 
     def content(self, record: Record, name: str) -> bytes | None:
         """One of a run's files, or None if it was stored without."""
@@ -99,8 +130,7 @@ class Results:
         except FileNotFoundError:
             data = b""
         if [len(data), zlib.crc32(data)] != record.files[name]:
-            raise StoreError(
-                f"{self._files.show(path)} is missing, cut off or changed. Restore it, or delete "
-                f"{self._files.show(record.path)} and the next sweep trains that run again."
+            raise Damaged(
+                f"{self._files.show(path)} is missing, cut off or changed. Restore it. Otherwise {REPAIR}"
             )
         return data

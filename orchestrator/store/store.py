@@ -1,17 +1,19 @@
-"""Opens a store, and keeps its datasets and its list of sweeps."""
+"""Opens a store."""
 
-import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import grammar
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, StoreError
 from orchestrator.spec.documents import digest
 from orchestrator.store.checkpoints import Checkpoints
 from orchestrator.store.datasets import Datasets
 from orchestrator.store.files import Files, stamp
 from orchestrator.store.leases import Leases
 from orchestrator.store.results import Results
+from orchestrator.store.snapshots import Snapshots
+from orchestrator.store.sweeps import Sweeps
 
 FORMAT = 1
 _MARK = "hiersweep-format-"
@@ -34,12 +36,23 @@ class Store:
                 f"{self.files.show('')} has store format {unknown[0]}, and this release reads {FORMAT}. "
                 "Upgrade hiersweep."
             )
-        self.datasets = Datasets(self.files)
+        self.datasets, self.sweeps, self.snapshots = (
+            Datasets(self.files),
+            Sweeps(self.files),
+            Snapshots(self.files),
+        )
 
     def create(self) -> None:
         if not self.exists:
             self.files.write(f"{_MARK}{FORMAT}", b"")
             self.exists = True
+
+    def token(self) -> str:
+        """Tells this store from another machine's at the same path. One that cannot be written may have none."""
+        with suppress(StoreError):
+            if not self.files.names("tokens"):
+                self.files.write(f"tokens/{stamp()}", b"")
+        return min(self.files.names("tokens"), default="")
 
     def require(self) -> "Store":
         if not self.exists:
@@ -57,17 +70,3 @@ class Store:
     def dataset(self, key: str, config: grammar.DataConfig, keep: bool = True) -> grammar.Dataset:
         """The stored dataset. If there is none it is built now, and with `keep` also stored."""
         return self.datasets.get(key, config, keep)
-
-    def note_sweep(self, title: str, run_ids: list[str]) -> None:
-        """Remember which runs a sweep asked for, so that `status` can tell what it lacks."""
-        content = {"title": title, "runs": run_ids}
-        key = digest(content)
-        if not any(file.whole and file.parts[0] == key for file in self.files.sealed("sweeps")):
-            self.files.seal(f"sweeps/{key}.{stamp()}", "json", json.dumps(content).encode())
-
-    def sweeps(self) -> dict[str, set[str]]:
-        found: dict[str, set[str]] = {}
-        paths = [file.path for file in self.files.sealed("sweeps") if file.whole]
-        for content in map(json.loads, self.files.each(self.files.read, paths)):
-            found.setdefault(content["title"], set()).update(content["runs"])
-        return dict(sorted(found.items()))

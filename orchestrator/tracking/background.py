@@ -2,21 +2,42 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.console import say
 from orchestrator.spec.plans import Plan
 from orchestrator.store.store import Store
+from orchestrator.tracking.connection import explained, own_server
 from orchestrator.tracking.mirror import Mirror
+from orchestrator.tracking.watchdog import Watchdog
 
 _PAUSE_SECONDS, _PAUSE_WHEN_DOWN = 3.0, 30.0
+_SETTLING_SECONDS = 15.0
+
+
+def _tell_of(error: Exception) -> None:
+    say(
+        f"MLflow is not being updated ({explained(error)}). The store has everything, and MLflow catches up later."
+    )
+
+
+def forget(store: Store, run_ids: Collection[str]) -> None:
+    """Takes deleted runs out of MLflow, if the store has been mirrored."""
+    try:
+        if run_ids and (own_server() or (store.mirrors / "mlflow.db").exists()):
+            Mirror(store).forget(run_ids)
+    except Exception as error:  # whatever is wrong with MLflow, the runs are deleted
+        say(f"MLflow still shows the deleted runs ({explained(error)}).")
 
 
 class BackgroundMirror:
-    def __init__(self, store: Store, stop: threading.Event | None = None) -> None:
-        self._mirror, self._stop = Mirror(store), stop or threading.Event()
+    def __init__(
+        self, store: Store, stop: threading.Event | None = None, experiment: str | None = None
+    ) -> None:
+        self._mirror, self._stop = Mirror(store, experiment), stop or threading.Event()
+        self._watchdog = Watchdog(store.files.location)
         self._plans: dict[str, Plan] = {}
         self._attachments: list[tuple[Plan, str, Path | None]] = []
         self._closing, self._abandoned = threading.Event(), threading.Event()
@@ -43,10 +64,7 @@ class BackgroundMirror:
             done = work()
         except Exception as error:  # whatever is wrong with MLflow, training goes on
             if not self._down:
-                cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
-                say(
-                    f"MLflow is not being updated ({cause}). The store has everything, and MLflow catches up later."
-                )
+                _tell_of(error)
             self._down = True
             return None
         self._down = False
@@ -54,6 +72,8 @@ class BackgroundMirror:
 
     def _loop(self) -> None:
         last = False
+        if not own_server():
+            self._attempt(self._mirror.open)
         while not self._stopped():
             began = time.monotonic()
             if not last and (last := self._closing.is_set()):
@@ -61,6 +81,7 @@ class BackgroundMirror:
             done = self._attempt(
                 lambda: all(self._mirror.sync(plan, self._stopped) for plan in self._plans.values())
             )
+            self._watchdog.watch(self._mirror.running)
             if last and (done or self._down):
                 break
             if done or self._down:
@@ -83,3 +104,14 @@ class BackgroundMirror:
                 told = True
         if self._thread.is_alive():
             self._thread.join(2)
+        if self._mirror.running and not self._down:
+            settling = threading.Thread(target=self._settle, daemon=True)
+            settling.start()
+            settling.join(_SETTLING_SECONDS)
+        else:
+            self._watchdog.dismiss()
+
+    def _settle(self) -> None:
+        """If this does not end in time, the watchdog does the same."""
+        self._attempt(lambda: self._mirror.settle(self._mirror.running))
+        self._watchdog.dismiss()

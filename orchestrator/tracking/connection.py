@@ -2,8 +2,11 @@
 
 import logging
 import os
+import re
 from typing import TYPE_CHECKING
 
+from orchestrator.spec.documents import digest
+from orchestrator.store.databases import sqlite_address
 from orchestrator.store.store import Store
 
 if TYPE_CHECKING:
@@ -18,6 +21,7 @@ ENVIRONMENT = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_DISABLE_AGENT_HINT": "1",
 }
+_CREDENTIALS = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 
 
 def own_server() -> str | None:
@@ -25,7 +29,27 @@ def own_server() -> str | None:
 
 
 def tracking_uri(store: Store) -> str:
-    return own_server() or f"sqlite:///{store.mirrors / 'mlflow.db'}"
+    return own_server() or sqlite_address(store.mirrors / "mlflow.db")
+
+
+def owner(store: Store) -> str:
+    """Tells this store from the others that share a server. Its own database needs no such mark."""
+    return digest([store.files.shown, store.token()]) if own_server() else ""
+
+
+def without_passwords(text: str) -> str:
+    text = re.sub(r"://[^/\s]*@", "://", text)
+    for name in _CREDENTIALS[1:]:
+        text = text.replace(os.environ[name], "…") if os.environ.get(name) else text
+    return text
+
+
+def explained(error: Exception) -> str:
+    """The cause of a failure in one line, with the remedy if the server wants a login."""
+    cause = without_passwords(str(error).strip() or type(error).__name__)
+    if re.search(r"\b40[13]\b|UNAUTHENTICATED|UNAUTHORIZED|not authenticated", cause):
+        return "the server refuses the login, with 401 or 403. Set {} and {}, or {}".format(*_CREDENTIALS)
+    return cause.splitlines()[0][:200]
 
 
 def connect(store: Store) -> "MlflowClient":
@@ -49,5 +73,5 @@ def _create_database(store: Store) -> None:
         for leftover in store.mirrors.glob("mlflow-*.new*"):
             leftover.unlink()
         draft = store.mirrors / f"mlflow-{os.urandom(4).hex()}.new"
-        SqlAlchemyStore(f"sqlite:///{draft}", (store.mirrors / "mlflow-artifacts").as_uri()).engine.dispose()
+        SqlAlchemyStore(sqlite_address(draft), (store.mirrors / "mlflow-artifacts").as_uri()).engine.dispose()
         draft.rename(path)

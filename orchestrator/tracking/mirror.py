@@ -2,58 +2,86 @@
 
 import fcntl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator import scoring
+from orchestrator.analysis.results import LEARNED
 from orchestrator.console import say
 from orchestrator.errors import InputError, StoreError
+from orchestrator.spec.paths import short_names
 from orchestrator.spec.plans import Plan
 from orchestrator.spec.runs import Run
 from orchestrator.spec.settings import cell_value
 from orchestrator.store import tables
 from orchestrator.store.files import stamp
-from orchestrator.store.records import Record
+from orchestrator.store.records import Record, attempt
 from orchestrator.store.store import Store
-from orchestrator.tracking.connection import connect, own_server
+from orchestrator.tracking.connection import connect, own_server, owner
+from orchestrator.tracking.experiment import (
+    CONDITION,
+    LAST_POINT,
+    NOTE,
+    PARENT,
+    RUN_ID,
+    STATE,
+    Experiment,
+    Mirrored,
+)
+from orchestrator.tracking.writing import Update, now
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-RUN_ID, STATE, LAST_POINT = "hiersweep.run_id", "hiersweep.state", "hiersweep.last_point"
-SUMMARY = "summary"
 # A curve's names differ from the final metrics', since MLflow shows a metric's last value as the run's.
 CURVES = {
     "train_loss": "train_loss",
     "dev_exact": "curve_dev_exact",
     "gen_hierarchical": "curve_gen_hierarchical",
 }
-_BATCH = 800
+_REPORT = "summary"
+_REPORT_FILES = ("index.html", "summary.csv", "summary.md", "statistics.json", "runs.csv")
 _TURN_SECONDS = 5.0
-
-
-@dataclass
-class _Mirrored:
-    mlflow_id: str
-    state: str = ""
-    """The store's record or checkpoint that MLflow has in full."""
-    last_point: str = ""
-    """The time of the last curve point that MLflow has."""
+Curve = list[dict[str, Any]]
 
 
 def _milliseconds(seconds: float) -> int:
     return int(seconds * 1000)
 
 
+def _params(run: Run, without: Collection[str] = ()) -> dict[str, str]:
+    values = {name: cell_value(run.settings, name) for name in run.settings if name not in without}
+    return {name: "null" if value is None else str(value) for name, value in values.items()}
+
+
+def _same_state(written: str, state: str) -> bool:
+    """Release 0.1.0 wrote a record's whole path."""
+    path, _, rest = written.partition(" ")
+    return state in (written, f"{attempt(path)} {rest}")
+
+
+def _names(plan: Plan) -> dict[str, str]:
+    """Each condition's, from the settings that the sweep varies."""
+    firsts = {run.condition: run for run in plan.runs}
+    short = {name: short_names(cell_value(run.settings, name) for run in firsts.values()) for name in plan.by}
+    return {
+        key: ", ".join(f"{n}={short[n][cell_value(run.settings, n)]}" for n in plan.by if n in run.settings)
+        or "all"
+        for key, run in firsts.items()
+    }
+
+
 class Mirror:
-    def __init__(self, store: Store) -> None:
-        self._store, self._name = Store(store.files.location), stamp()
+    def __init__(self, store: Store, experiment: str | None = None) -> None:
+        """Without `experiment`, each sweep has one of its own name."""
+        self._store, self._name, self._named = Store(store.files.location), stamp(), experiment
         self._connection: MlflowClient | None = None
-        self._experiments: dict[str, tuple[str, dict[str, _Mirrored]]] = {}
+        self._experiments: dict[str, Experiment] = {}
         self._unreadable: set[str] = set()
+        self.running: set[str] = set()
+        """The experiments in which this has shown a run as running."""
 
     @contextmanager
     def _turn(self) -> Iterator["MlflowClient"]:
@@ -74,158 +102,220 @@ class Mirror:
                 self._experiments.clear()
                 raise
 
+    def open(self) -> None:
+        """Connects, which for a new database takes many seconds."""
+        with self._turn():
+            pass
+
     def forget_shared(self) -> None:
         """Read again what a shared server holds, since another machine may have written to it."""
         if own_server():
             self._experiments.clear()
 
-    def _experiment(self, client: "MlflowClient", plan: Plan) -> tuple[str, dict[str, _Mirrored]]:
-        if plan.title not in self._experiments:
-            found = client.get_experiment_by_name(plan.title)
+    def _experiment(self, client: "MlflowClient", plan: Plan) -> Experiment:
+        if (title := self._named or plan.title) not in self._experiments:
+            found = client.get_experiment_by_name(title)
+            if found and found.lifecycle_stage == "deleted" and own_server():
+                raise InputError(
+                    f"its experiment {title} was deleted. Restore it, or name another with --experiment"
+                )
             if found and found.lifecycle_stage == "deleted":  # it would block its name for ever
                 client.restore_experiment(found.experiment_id)
-            tags = {
-                "mlflow.experimentKind": "custom_model_development",
-                "mlflow.note.content": plan.description,
-            }
+            tags = {"mlflow.experimentKind": "custom_model_development", NOTE: plan.description}
             artifacts = (
                 None if own_server() else (self._store.mirrors / "mlflow-artifacts" / stamp()).as_uri()
             )
-            experiment = (
-                found.experiment_id if found else client.create_experiment(plan.title, artifacts, tags)
-            )
-            runs, token = [], None
-            while True:
-                page = client.search_runs([experiment], max_results=1000, page_token=token)
-                runs += [(run.info.run_id, run.data.tags) for run in page if RUN_ID in run.data.tags]
-                if not (token := page.token):
-                    break
-            known: dict[str, _Mirrored] = {}
-            # Drivers on two machines share no lock, and may both create a run. Each then keeps the same one.
-            for mlflow_id, tags in sorted(dict(runs).items()):
-                if tags[RUN_ID] in known:
-                    client.delete_run(mlflow_id)
-                else:
-                    known[tags[RUN_ID]] = _Mirrored(mlflow_id, tags.get(STATE, ""), tags.get(LAST_POINT, ""))
-            self._experiments[plan.title] = experiment, known
-        return self._experiments[plan.title]
+            made = found.experiment_id if found else client.create_experiment(title, artifacts, tags)
+            self._experiments[title] = Experiment(client, made, owner(self._store))
+        return self._experiments[title]
 
     def sync(self, plan: Plan, stopped: Callable[[], bool] = lambda: False) -> bool:
         """Mirror for a few seconds. True if nothing is left to do."""
         store = self._store
-        checkpoints = store.checkpoints.latest()
-        index = store.results.index(run.id for run in plan.runs)
-        rescorer = scoring.Rescorer(store, plan.parts)
+        training = {run for lease in store.leases.live() for run in lease.steps}
+        checkpoints, index = store.checkpoints.latest(), store.results.index(run.id for run in plan.runs)
+        rescorers = {
+            parts: scoring.Rescorer(store, parts) for parts in {run.parts: None for run in plan.runs}
+        }
         with self._turn() as client:
-            experiment, known = self._experiment(client, plan)
-            deadline = time.monotonic() + _TURN_SECONDS
+            experiment, due, done = self._experiment(client, plan), [], True
+            deadline, most = time.monotonic() + _TURN_SECONDS, 50 if own_server() else 500
             for run in plan.runs:
-                entry, checkpoint, mirrored = index.get(run.id), checkpoints.get(run.id), known.get(run.id)
+                entry, checkpoint, rescorer = index.get(run.id), checkpoints.get(run.id), rescorers[run.parts]
                 # After a failure, a later checkpoint shows that the run is being tried again.
-                if (
+                again = (
                     entry
-                    and entry.status != "cut off"
-                    and not (
-                        entry.status == "failed" and checkpoint and checkpoint.name > entry.path.split(".")[1]
-                    )
-                ):
+                    and entry.status == "failed"
+                    and checkpoint
+                    and checkpoint.name > entry.path.split(".")[1]
+                )
+                if entry and entry.status != "cut off" and not again:
                     state = rescorer.state(run, entry.path)
                 elif checkpoint:
-                    state, entry = checkpoint.name, None
+                    state, entry = checkpoint.name + " stopped" * (run.id not in training), None
                 else:
                     continue
-                if state in self._unreadable or (mirrored and mirrored.state == state):
+                for unowned in experiment.unowned.get(
+                    run.id, ()
+                ):  # its record shows that this store wrote it
+                    if entry and attempt(unowned.tags.get(STATE, "").partition(" ")[0]) == attempt(
+                        entry.path
+                    ):
+                        experiment.runs.setdefault(run.id, unowned)
+                tags = experiment.runs[run.id].tags if run.id in experiment.runs else {}
+                if state in self._unreadable or (
+                    CONDITION in tags and _same_state(tags.get(STATE, ""), state)
+                ):
                     continue
-                if stopped() or time.monotonic() > deadline:
-                    return False
-                if entry:
-                    try:
-                        record = rescorer.current(run, store.results.record(entry))
-                        data = store.results.content(record, tables.CURVE)
-                    except (StoreError, InputError) as error:  # one damaged run must not hold up the others
-                        say(f"Run {run.id} is left out of MLflow. {error}")
-                        self._unreadable.add(state)
-                        continue
-                    curve = tables.decode(tables.CURVE, data).to_pylist()
-                else:
-                    assert checkpoint
-                    record, curve = None, checkpoint.values["curve"]
-                known[run.id] = self._write(client, experiment, plan, run, mirrored, state, curve, record)
-        return True
+                if stopped() or time.monotonic() > deadline or len(due) == most:
+                    done = False
+                    break
+                try:
+                    record = rescorer.current(run, store.results.record(entry)) if entry else None
+                    data = store.results.content(record, tables.CURVE) if record else None
+                except (StoreError, InputError) as error:  # one damaged run must not hold up the others
+                    say(f"Run {run.id} is left out of MLflow. {error}")
+                    self._unreadable.add(state)
+                    continue
+                curve = (
+                    checkpoint.values["curve"]
+                    if checkpoint and not record
+                    else tables.decode(tables.CURVE, data).to_pylist()
+                )
+                due.append((run, state, curve, record))
+            self._write(experiment, plan, due)
+            unsummarized = (key for key, summary in experiment.summaries.items() if not summary.metrics)
+            experiment.summarize({*unsummarized, *(run.condition for run, *_ in due)})
+        return done
 
     def _write(
-        self,
-        client: "MlflowClient",
-        experiment: str,
-        plan: Plan,
-        run: Run,
-        mirrored: _Mirrored | None,
-        state: str,
-        curve: list[dict[str, Any]],
-        record: Record | None,
-    ) -> _Mirrored:
-        from mlflow.entities import Metric, Param, RunTag
-
-        times = ["", *(repr(point["time"]) for point in curve)]
-        # Metrics cannot be taken back, so a run that shows another attempt's, or older scores, is replaced.
-        if mirrored and (mirrored.last_point not in times or mirrored.state.startswith("records/")):
-            client.delete_run(mirrored.mlflow_id)
-            mirrored = None
-        ended = _milliseconds(curve[-1]["time"] if curve else time.time())
-        if not mirrored:
-            condition = ", ".join(
-                f"{name}={cell_value(run.settings, name)}" for name in plan.by if name in run.settings
-            )
-            name = f"{condition}, " * bool(condition) + f"seed={run.settings['seed']}"
-            began = _milliseconds(curve[0]["time"]) if curve else ended
-            tags = {RUN_ID: run.id, "condition": condition or "all"}
-            mirrored = _Mirrored(client.create_run(experiment, began, tags, name).info.run_id)
-        metrics = [
-            Metric(key, point[name], _milliseconds(point["time"]), point["step"])
-            for point in curve[times.index(mirrored.last_point) :]
-            for name, key in CURVES.items()
-            if point[name] is not None
-        ]
-        tags = {"status": record.status if record else "running"}
-        if record:
-            final = record.metrics | {
-                name: getattr(record, name) for name in ("steps", "best_step", "dev_exact", "shots_seen")
-            }
-            metrics += [
-                Metric(key, value, ended, record.steps or 0)
-                for key, value in final.items()
-                if value is not None
-            ]
-            tags |= {"error": record.error[:2000]} if record.error else {}
-        # A path may change while the run stays the same, and a parameter may not, so they are written once.
-        shown = (
-            {}
-            if mirrored.state or mirrored.last_point
-            else {name: cell_value(run.settings, name) for name in run.settings}
+        self, experiment: Experiment, plan: Plan, due: list[tuple[Run, str, Curve, Record | None]]
+    ) -> None:
+        names, new = _names(plan) if due else {}, {}
+        experiment.add_conditions(
+            {r.condition: (names[r.condition], _params(r, ("seed", "init_run"))) for r, *_ in due}
         )
-        params = [Param(name, "null" if value is None else str(value)) for name, value in shown.items()]
-        client.log_batch(mirrored.mlflow_id, metrics[:_BATCH], params, [RunTag(*tag) for tag in tags.items()])
-        for start in range(_BATCH, len(metrics), _BATCH):
-            client.log_batch(mirrored.mlflow_id, metrics[start : start + _BATCH])
-        if record:
-            client.set_terminated(
-                mirrored.mlflow_id, "FAILED" if record.status == "failed" else "FINISHED", ended
-            )
-        client.log_batch(mirrored.mlflow_id, tags=[RunTag(LAST_POINT, times[-1]), RunTag(STATE, state)])
-        return _Mirrored(mirrored.mlflow_id, state, times[-1])
+        for run, state, curve, record in due:
+            mirrored, summary = experiment.runs.get(run.id), experiment.summaries[run.condition]
+            times, final = ["", *(repr(point["time"]) for point in curve)], _final(record)
+            # A metric cannot be taken back, so a run that shows another attempt's, or one that is gone, is replaced.
+            if mirrored and (
+                mirrored.tags.get(LAST_POINT, "") not in times
+                or mirrored.metrics.keys() - {*final, *CURVES.values()}
+            ):
+                experiment.retire(experiment.runs.pop(run.id))
+                mirrored = None
+            known = times.index(mirrored.tags.get(LAST_POINT, "")) if mirrored else 0
+            update = _update(run, state, curve, known, record, mirrored)
+            update.tags |= {"condition": summary.tags["condition"], PARENT: summary.mlflow_id}
+            update.marks = {CONDITION: run.condition, LAST_POINT: times[-1], STATE: state}
+            if update.status == "RUNNING":
+                self.running.add(experiment.id)
+            if mirrored:
+                experiment.write(mirrored, update)
+            else:
+                condition = summary.tags["condition"]
+                update.name = f"{condition}, " * (condition != "all") + f"seed={run.settings['seed']}"
+                new[run.id] = update
+        experiment.runs |= zip(new, experiment.create(list(new.values())), strict=True)
+
+    def settle(self, experiments: Collection[str] | None = None) -> bool:
+        """Marks as KILLED the runs that are shown as running and are not. False if some still are in training."""
+        with self._turn() as client:
+            training, settled = {run for lease in self._store.leases.live() for run in lease.steps}, True
+            ids = list(experiments or (each.experiment_id for each in client.search_experiments()))
+            mine = f" and tags.`hiersweep.store` = '{owner(self._store)}'" if own_server() else ""
+            for run in (
+                client.search_runs(ids, f"attributes.status = 'RUNNING'{mine}", max_results=50_000)
+                if ids
+                else ()
+            ):
+                if (run_id := run.data.tags.get(RUN_ID)) in training:
+                    settled = False
+                elif run_id:
+                    client.set_terminated(run.info.run_id, "KILLED")
+                    client.set_tag(run.info.run_id, "status", "stopped")
+                    client.set_tag(run.info.run_id, STATE, "stopped")
+            self._experiments.clear()
+        return settled
+
+    def forget(self, run_ids: Collection[str]) -> None:
+        """Takes deleted runs out of every experiment."""
+        with self._turn() as client:
+            for found in client.search_experiments():
+                if own_server() and not client.search_runs(
+                    [found.experiment_id], f"tags.`hiersweep.store` = '{owner(self._store)}'", max_results=1
+                ):
+                    continue
+                experiment = Experiment(client, found.experiment_id, owner(self._store))
+                gone = [experiment.runs.pop(run) for run in experiment.runs.keys() & run_ids]
+                for run in gone:
+                    experiment.retire(run)
+                experiment.summarize({run.tags.get(CONDITION, "") for run in gone})
+            self._experiments.clear()
 
     def attach(self, plan: Plan, summary: str, report: Path | None = None) -> None:
         """Show the summary as the experiment's description, and keep a report in a run named `report`."""
         with self._turn() as client:
-            experiment, known = self._experiment(client, plan)
+            experiment, key = (
+                self._experiment(client, plan),
+                f"{_REPORT} {plan.title}" if self._named else _REPORT,
+            )
             note = f"{plan.description}\n\n" + "\n".join(f"    {line}" for line in summary.splitlines())
-            client.set_experiment_tag(experiment, "mlflow.note.content", note[:4900])
-            if report:
-                if SUMMARY not in known:
-                    known[SUMMARY] = _Mirrored(
-                        client.create_run(experiment, tags={RUN_ID: SUMMARY}, run_name="report").info.run_id
-                    )
-                for name in ("index.html", "summary.csv", "summary.md", "statistics.json", "runs.csv"):
-                    if (report / name).exists():
-                        client.log_artifact(known[SUMMARY].mlflow_id, str(report / name))
-                client.set_terminated(known[SUMMARY].mlflow_id)
+            experiment.describe(note[:4900], plan.description)
+            if not report:
+                return
+            if key not in experiment.runs:
+                name = f"report of {plan.title}" if self._named else "report"
+                [experiment.runs[key]] = experiment.create(
+                    [Update({RUN_ID: key}, "FINISHED", ended=now(), name=name, began=now())]
+                )
+            files = [(report / name, None) for name in _REPORT_FILES]
+            for path, folder in [
+                *files,
+                *((path, "figures") for path in sorted(report.glob("figures/*.png"))),
+            ]:
+                if path.exists():
+                    client.log_artifact(experiment.runs[key].mlflow_id, str(path), folder)
+
+
+def _final(record: Record | None) -> dict[str, float]:
+    more = {
+        name: getattr(record, name) for name in ("steps", "best_step", "dev_exact", "shots_seen") if record
+    }
+    return {
+        name: value
+        for name, value in ((record.metrics if record else {}) | more).items()
+        if value is not None
+    }
+
+
+def _update(
+    run: Run, state: str, curve: Curve, known: int, record: Record | None, mirrored: Mirrored | None
+) -> Update:
+    """MLflow has the first `known` points of the curve already."""
+    ended, final = _milliseconds(curve[-1]["time"]) if curve else now(), _final(record)
+    metrics = [
+        (key, point[name], _milliseconds(point["time"]), point["step"])
+        for point in curve[known:]
+        for name, key in CURVES.items()
+        if point[name] is not None
+    ]
+    changed = {
+        name: value for name, value in final.items() if not mirrored or mirrored.metrics.get(name) != value
+    }
+    metrics += [
+        (name, value, now() if mirrored else ended, int(final.get("steps", 0)))
+        for name, value in changed.items()
+    ]
+    status = record.status if record else "stopped" if state.endswith("stopped") else "running"
+    tags = {RUN_ID: run.id, "status": status} | (
+        {"error": record.error[:2000]} if record and record.error else {}
+    )
+    if (accuracy := final.get("test_exact", final.get("dev_exact"))) is not None:
+        tags["learned"] = str(accuracy >= LEARNED).lower()
+    shown = {"running": "RUNNING", "stopped": "KILLED", "failed": "FAILED"}.get(status, "FINISHED")
+    # A path may change while the run stays the same, and a parameter may not, so they are written once.
+    params = {} if mirrored and mirrored.has_params else _params(run)
+    began = _milliseconds(curve[0]["time"]) if curve else ended
+    return Update(tags, shown, metrics, params, None if shown == "RUNNING" else ended, began=began)

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import webbrowser
 from contextlib import suppress
+from urllib.parse import urlencode
 
 import psutil
 
@@ -14,9 +15,25 @@ from orchestrator.console import say
 from orchestrator.errors import InputError
 from orchestrator.execution.signals import INTERRUPTED, Interrupts
 from orchestrator.store.store import Store
-from orchestrator.tracking.connection import ENVIRONMENT, connect, own_server, tracking_uri
+from orchestrator.tracking.connection import (
+    ENVIRONMENT,
+    connect,
+    explained,
+    own_server,
+    owner,
+    tracking_uri,
+    without_passwords,
+)
+from orchestrator.tracking.mirror import Mirror
 
 _MODE = "?workflowType=machine_learning"  # or the UI opens in its GenAI mode, which shows no runs
+_COLUMNS = ("median_gen_hierarchical", "low_gen_hierarchical", "high_gen_hierarchical", "median_test_exact",
+            "runs_finished", "runs_learned", "gen_hierarchical", "test_exact")  # fmt: skip
+_RANKED = urlencode({
+    "orderByKey": f"metrics.`{_COLUMNS[0]}`",
+    "orderByAsc": "false",
+    "selectedColumns": ",".join(f"metrics.`{name}`" for name in _COLUMNS),
+})  # fmt: skip
 
 
 def _listening(port: int) -> bool:
@@ -32,15 +49,23 @@ def check_port(port: int) -> None:
 def _pages(store: Store, address: str) -> str:
     """A line with the table of runs of each sweep, the latest first. Only such a direct link keeps the mode."""
     try:
-        experiments = connect(store).search_experiments(order_by=["last_update_time DESC"])
+        client = connect(store)
+        experiments = client.search_experiments(order_by=["last_update_time DESC"])
+        titles, mine = (
+            {sweep.title for sweep in store.sweeps.all()},
+            f"tags.`hiersweep.store` = '{owner(store)}'",
+        )
+        experiments = [
+            e
+            for e in experiments
+            if e.name in titles
+            or client.search_runs([e.experiment_id], mine * bool(own_server()), max_results=1)
+        ]
     except Exception as error:  # MLflow has a kind of error for each kind of backend
-        raise InputError(f"MLflow cannot be read ({str(error)[:200]}). Check MLFLOW_TRACKING_URI.") from None
-    sweeps = store.sweeps()
-    pages = {
-        e.name: f"{address}/#/experiments/{e.experiment_id}/runs{_MODE}"
-        for e in experiments
-        if e.name in sweeps
-    }
+        raise InputError(f"MLflow cannot be read ({explained(error)}). Check MLFLOW_TRACKING_URI.") from None
+    with suppress(Exception):  # a store that can only be read is shown as it is
+        Mirror(store).settle([e.experiment_id for e in experiments])
+    pages = {e.name: f"{address}/#/experiments/{e.experiment_id}/runs{_MODE}&{_RANKED}" for e in experiments}
     pages = pages or {"MLflow": f"{address}/#/experiments{_MODE}"}
     return "".join(f"{title}: {page}\n" for title, page in pages.items())
 
@@ -58,7 +83,7 @@ def serve(store: Store, port: int, browser: bool) -> int:
     """Returns the command's exit status."""
     uri = tracking_uri(store)
     if uri.startswith(("http://", "https://")):
-        announce(_pages(store, uri.rstrip("/")), browser)
+        announce(_pages(store, without_passwords(uri).rstrip("/")), browser)
         return 0
     if not own_server() and not (store.require().mirrors / "mlflow.db").exists():
         raise InputError(
@@ -83,7 +108,7 @@ def serve(store: Store, port: int, browser: bool) -> int:
                 announce(pages, browser)
         if not interrupts.stop.is_set():
             log.seek(0)
-            say(f"Error: MLflow ended by itself:\n{log.read()[-2000:]}")
+            say(f"Error: MLflow ended by itself:\n{without_passwords(log.read())[-2000:]}")
             return 1
     with suppress(psutil.NoSuchProcess):
         family = [*psutil.Process(server.pid).children(recursive=True), psutil.Process(server.pid)]

@@ -134,7 +134,7 @@ def test_from_no_workers_gpus_are_shared_and_a_removed_nodes_run_goes_on(cluster
     assert records[victim].provenance["packing"]["started_at_steps"] == [checkpoint.step] != [0]
     command("sweep", file, *PLAIN, "--cohort", "1", "--device", "cpu", "--store", "calm", cwd=tmp_path)
     for run, calm in Store(tmp_path / "calm").results.records().items():
-        assert records[run].files["weights.safetensors"] == calm["files"]["weights.safetensors"]
+        assert records[run].files["weights.safetensors"] == calm.files["weights.safetensors"]
 
 
 def test_a_cohort_is_split_when_a_node_joins(cluster, tmp_path):

@@ -148,7 +148,7 @@ def test_mlflow_holds_the_stores_settings_curve_and_metrics_once(story):
             name: "null" if value is None else str(value) for name, value in settings.items()
         }
         assert {name: run.data.metrics[name] for name in record.metrics} == record.metrics
-        assert (run.info.status, run.data.metrics["dev_exact"]) == ("FINISHED", record["dev_exact"])
+        assert (run.info.status, run.data.metrics["dev_exact"]) == ("FINISHED", record.dev_exact)
         assert run.data.tags["condition"] == f"hidden_size={settings['hidden_size']}"
         for key, column in (("train_loss", "train_loss"), ("curve_dev_exact", "dev_exact")):
             history = sorted(

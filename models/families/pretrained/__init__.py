@@ -25,7 +25,7 @@ class Pretrained(Family):
             "A Hugging Face model's name or folder.",
             nullable=True,
             identifies=False,
-            names_folder=True,
+            names_path=True,
         ),
         "pretrained_revision": Setting(
             str,

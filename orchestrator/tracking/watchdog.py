@@ -1,0 +1,54 @@
+"""A process that outlives a killed command, and marks the runs that it left RUNNING in MLflow as KILLED."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+_TRIES, _PAUSE_SECONDS = 10, 1.0
+
+
+class Watchdog:
+    def __init__(self, location: str) -> None:
+        self._location, self._process = location, None
+        self._told: set[str] = set()
+
+    def watch(self, experiments: Iterable[str]) -> None:
+        if (known := set(experiments)) - self._told:
+            self._process = self._process or subprocess.Popen(
+                [sys.executable, "-P", __file__, str(Path(__file__).parents[2])],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+                text=True,
+            )
+            self._told = known
+            print(json.dumps([self._location, sorted(known)]), file=self._process.stdin, flush=True)
+
+    def dismiss(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+
+
+def _after_the_command(root: str) -> None:
+    """Its input ends when the command does. The command's workers end a moment later."""
+    location, experiments = json.loads(sys.stdin.readlines()[-1])
+    sys.path.insert(0, root)
+    from orchestrator.store.store import Store
+    from orchestrator.tracking.mirror import Mirror
+
+    mirror = Mirror(Store(location).require())
+    for _ in range(_TRIES):
+        if mirror.settle(experiments):
+            return
+        time.sleep(_PAUSE_SECONDS)
+
+
+if __name__ == "__main__":
+    with suppress(Exception):  # the next command does the same
+        _after_the_command(sys.argv[1])
