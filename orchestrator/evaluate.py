@@ -55,7 +55,7 @@ def evaluate(
 
     path, parts, loaded = Path(model), flags.parts_from_flags(extensions), None
     kind = _kind(model, store)
-    applying = {
+    applying: dict[str, dict[str, object]] = {
         "a folder of the authors": {"--vocabulary": vocabulary, "--parses": parses, "--slots": slots != 20},
         "a file of predictions": {"--split": split},
         "a sweep": {"--where": where, "--seeds": seeds, "--quick": quick},

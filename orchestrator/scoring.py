@@ -1,7 +1,7 @@
 """A run's metrics from its predictions: when it ends, and again whenever a metric is new or has changed."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -101,12 +101,10 @@ class Rescorer:
         """What a damaged file keeps from being computed is left out, with a note."""
         if record.status != "finished":
             return record
-        for step in (
-            self._base,
-            *(partial(self._of_metric, key) for key in self._later),
-            *(partial(self._of_gen_set, each) for each in run.gen_sets),
-            self._variation,
-        ):
+        steps: list[Callable[[Run, Record], Record]] = [self._base, self._variation]
+        steps += (partial(self._of_metric, key) for key in self._later)
+        steps += (partial(self._of_gen_set, each) for each in run.gen_sets)
+        for step in steps:
             try:
                 record = step(run, record)
             except Damaged as error:

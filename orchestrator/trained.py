@@ -57,7 +57,7 @@ def from_run(run: Run, dataset: grammar.Dataset, weights: Weights) -> Trained:
         dataset.vocabulary,
     )
     stack.parameters.load([weights])
-    trained_on = {
+    trained_on: dict[str, Any] = {
         name: run.settings[name] for name in ("task", "markers", "brackets") if name in run.settings
     }
     trained_on["grammar"] = stored_grammar(dataset, run.settings["grammar"])

@@ -78,7 +78,7 @@ def read_rules(name: str, lines: Iterable[str], papers: Sequence[str]) -> Writte
             f"{name}, line {quoted[word]}: {word!r} is both a word and a symbol. Rename the symbol."
         )
     if start and not any(symbol.partition("_")[0] == "ROOT" for symbol in written.rules):
-        written.rules = {"ROOT": [(1.0, (start,))]} | written.rules
+        written.rules = {"ROOT": [(1.0, (start,))], **written.rules}
         written.first_use.setdefault(start, 1)
     return written
 

@@ -2,7 +2,9 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from orchestrator.analysis import comparisons, formats, multitask, published
 from orchestrator.analysis.charts import export_figures
@@ -47,15 +49,41 @@ def _statistics(conditions: Conditions) -> Row:
 
 
 def write_report(results: Results, out: Path, figures: bool = True) -> Path:
-    """Writes the report into the folder `out`, and returns the path of index.html."""
+    """Writes the report into the folder `out`, and returns the path of index.html.
+
+    An earlier report there is replaced only by a whole one that has results.
+    """
     out = Path(out)
+    page = out / "index.html"
     try:
+        if "finished" not in results.runs["status"] and page.is_file() and _has_results(out):
+            raise InputError(
+                f"{results.name} has no finished run here, so the report in {out} stays as it is. Check --store and the "
+                "selection, or choose another --out."
+            )
         out.mkdir(parents=True, exist_ok=True)
-        (out / "index.html").touch()
+        with TemporaryDirectory(prefix=".draft-", dir=out) as folder:
+            _write(results, draft := Path(folder), figures)
+            clear_report(out)
+            for path in sorted(
+                filter(Path.is_file, draft.rglob("*")), key=lambda path: path.name == page.name
+            ):
+                (placed := out / path.relative_to(draft)).parent.mkdir(exist_ok=True)
+                path.replace(placed)
     except OSError as error:
         raise InputError(
             f"{out}: cannot write the report here ({error.strerror}). Choose another --out."
         ) from None
+    return page
+
+
+def _has_results(out: Path) -> bool:
+    with suppress(OSError, ValueError, LookupError):
+        return bool(json.loads((out / "statistics.json").read_bytes())["runs"]["finished"])
+    return True
+
+
+def _write(results: Results, out: Path, figures: bool) -> None:
     conditions = Conditions(results)
     summary = by_condition(conditions)
     found = _statistics(conditions)
@@ -65,7 +93,6 @@ def write_report(results: Results, out: Path, figures: bool = True) -> Path:
     for name, text in {
         "summary.tex": formats.summary_latex(conditions, summary),
         "summary.md": formats.summary_markdown(conditions, summary),
-        "statistics.json": json.dumps(found, indent=1, allow_nan=False) + "\n",
     }.items():
         (out / name).write_text(text, encoding="utf-8")
 
@@ -77,10 +104,11 @@ def write_report(results: Results, out: Path, figures: bool = True) -> Path:
     with altair.utils.schemapi.debug_mode(False):
         page = sweep_page(conditions, summary, found)
         write_page(page, out / "index.html")
-    clear_report(out)
+    (out / "statistics.json").write_text(
+        json.dumps(found, indent=1, allow_nan=False) + "\n", encoding="utf-8"
+    )
     if figures:
         export_figures(page.figures, page.datasets, page.metrics[0], out / "figures")
-    return out / "index.html"
 
 
 def clear_report(out: Path) -> None:

@@ -104,7 +104,7 @@ def _runs(definition: dict[str, Any], run_code: bool) -> tuple[list[Run], Parts]
             runs.append(replace(first, id=run_id, lineage=lineage, settings=first.settings | own))
     files = [[Extension(*file) for file in each] for each in definition["files"]]
     if run_code or (not any(files) and all(_knows(BUILT_IN, run) for run in runs)):
-        parts = load_parts(*files)
+        parts = load_parts(files[0], files[1])
     else:
         parts = _inert(
             (), {name: _KINDS[kind] for name, kind in definition["settings"].items()}, definition["metrics"]

@@ -15,7 +15,7 @@ def left_out_notes(store: Store, plan: Plan) -> list[str]:
         )
         if sweep.title == plan.title and (unknown := sweep.runs.keys() - described - own):
             records = store.results.records(unknown).values()
-            seeds = {record.settings.get("seed") for record in records}
+            seeds = {record.settings["seed"] for record in records}
             reseeded = (
                 run.with_seed(seed).id for run in conditions.values() if run.takes_any_seed for seed in seeds
             )

@@ -45,6 +45,8 @@ _REPORT = "summary"
 _REPORT_FILES = ("index.html", "summary.csv", "summary.md", "statistics.json", "runs.csv")
 _TURN_SECONDS = 5.0
 Curve = list[dict[str, Any]]
+Due = tuple[Run, str, Curve, Record | None]
+"""A run that MLflow lacks in this state, with its curve and its record."""
 
 
 def _milliseconds(seconds: float) -> int:
@@ -138,7 +140,7 @@ class Mirror:
             parts: scoring.Rescorer(store, parts) for parts in {run.parts: None for run in plan.runs}
         }
         with self._turn() as client:
-            experiment, due, done = self._experiment(client, plan), [], True
+            experiment, due, done = self._experiment(client, plan), list[Due](), True
             deadline, most = time.monotonic() + _TURN_SECONDS, 50 if own_server() else 500
             for run in plan.runs:
                 entry, checkpoint, rescorer = index.get(run.id), checkpoints.get(run.id), rescorers[run.parts]
@@ -188,9 +190,7 @@ class Mirror:
             experiment.summarize({*unsummarized, *(run.condition for run, *_ in due)})
         return done
 
-    def _write(
-        self, experiment: Experiment, plan: Plan, due: list[tuple[Run, str, Curve, Record | None]]
-    ) -> None:
+    def _write(self, experiment: Experiment, plan: Plan, due: list[Due]) -> None:
         names, new = _names(plan) if due else {}, {}
         experiment.add_conditions(
             {r.condition: (names[r.condition], _params(r, ("seed", "init_run"))) for r, *_ in due}

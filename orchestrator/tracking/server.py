@@ -50,14 +50,14 @@ def _pages(store: Store, address: str) -> str:
     """A line with the table of runs of each sweep, the latest first. Only such a direct link keeps the mode."""
     try:
         client = connect(store)
-        experiments = client.search_experiments(order_by=["last_update_time DESC"])
+        every = client.search_experiments(order_by=["last_update_time DESC"])
         titles, mine = (
             {sweep.title for sweep in store.sweeps.all()},
             f"tags.`hiersweep.store` = '{owner(store)}'",
         )
         experiments = [
             e
-            for e in experiments
+            for e in every
             if e.name in titles
             or client.search_runs([e.experiment_id], mine * bool(own_server()), max_results=1)
         ]

@@ -13,7 +13,8 @@ _TRIES, _PAUSE_SECONDS = 10, 1.0
 
 class Watchdog:
     def __init__(self, location: str) -> None:
-        self._location, self._process = location, None
+        self._location = location
+        self._process: subprocess.Popen[str] | None = None
         self._told: set[str] = set()
 
     def watch(self, experiments: Iterable[str]) -> None:

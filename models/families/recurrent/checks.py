@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import torch
@@ -30,7 +29,6 @@ def _held(value: Any, name: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
                 yield from _held(item, name or attribute, seen)
 
 
-@cache
 def reads_two_directions(kind: type[Cell]) -> bool:
     """Whether the cell takes an x that is twice as wide as its state, when `layers.input_blocks` says so."""
     layers = Layers(Parameters([3], 3, torch.device("cpu")))

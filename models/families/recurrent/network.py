@@ -88,7 +88,7 @@ class SequentialEncoder:
         return [tuple(map(_total, zip(*each, strict=True))) for each in states], _total(outputs[-1])
 
     def hidden_states(self, batch: Batch) -> list[Tensor]:
-        return [torch.cat(outputs, -1) for _, outputs in self._layers(batch.source)]
+        return [torch.cat([*outputs], -1) for _, outputs in self._layers(batch.source)]
 
 
 def _total(tensors: Sequence[Tensor]) -> Tensor:

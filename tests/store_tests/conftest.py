@@ -1,0 +1,1 @@
+from .helpers import hs  # noqa: F401
