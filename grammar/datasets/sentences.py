@@ -50,6 +50,11 @@ def given(
         )
     if not sources:
         raise DataError("There are no sentences. Give at least one.")
+    name = stored_grammar(dataset, config.grammar)
+    grammar = load_grammar(name if name in BUNDLED or dataset.grammar_text or Path(name).is_file() else NO_GRAMMAR)
+    if grammar.words != dataset.vocabulary[: len(grammar.words)] or not grammar.classes:
+        name, grammar = NO_GRAMMAR, replace(load_grammar(NO_GRAMMAR), words=dataset.vocabulary)
+    config = config.changed(grammar=name, shots=0, max_source_length=None)
     tasks, plain = list(dataset.markers), dataset.task == NO_TASK
     ends = {} if plain else {marker: "." for pair in dataset.markers.values() for marker in pair}
     ends |= (
@@ -65,13 +70,6 @@ def given(
             raise DataError(
                 f"{word!r} is not in the model's vocabulary. {suggest(word, dataset.vocabulary[3:])}".strip()
             )
-    name = stored_grammar(dataset, config.grammar)
-    grammar = load_grammar(
-        name if name in BUNDLED or dataset.grammar_text or Path(name).is_file() else NO_GRAMMAR
-    )
-    if grammar.words != dataset.vocabulary[: len(grammar.words)] or not grammar.classes:
-        grammar = replace(load_grammar(NO_GRAMMAR), words=dataset.vocabulary)
-    config = config.changed(grammar=name if grammar.classes else NO_GRAMMAR, shots=0, max_source_length=None)
     source, target = numbered(table, grammar)
     table = replace(table, source=source, target=target, words=grammar.words)
     analysis = analyse(config, table, grammar, Parser(grammar), tasks)

@@ -37,7 +37,7 @@ class Part(nn.Module):
 
 def parts_of(weights: Weights) -> Part:
     root = Part()
-    for name, array in weights.items():
+    for name, array in sorted(weights.items()):
         path, _, last = name.rpartition(".")
         root.at(path).register_parameter(last, nn.Parameter(torch.tensor(array)))
     return root

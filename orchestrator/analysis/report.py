@@ -58,8 +58,8 @@ def write_report(results: Results, out: Path, figures: bool = True) -> Path:
     try:
         if "finished" not in results.runs["status"] and page.is_file() and _has_results(out):
             raise InputError(
-                f"{results.name} has no finished run here, so the report in {out} stays as it is. Check --store and the "
-                "selection, or choose another --out."
+                f"{results.name} has no finished run here, so the report in {out} stays as it is. Check --store "
+                "and the selection, or choose another --out."
             )
         out.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".draft-", dir=out) as folder:

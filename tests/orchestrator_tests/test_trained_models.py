@@ -30,7 +30,7 @@ MODELS = {
     "transformer": ({"cell": "transformer", "tied_embeddings": True, "attention_dropout": 0.1}, 2, 8),
     "post-norm": ({"cell": "transformer", "objective": "language_model", "norm": "post", "layers": 1}, 1, 8),
     "own cell": ({"cell": "minimal_gru", "recurrent_layers": 2, "bidirectional": True}, 2, 16),
-    "module": ({"cell": "stack_rnn", "stack_depth": 2}, 1, 8),
+    "module": ({"cell": "stack_rnn", "stack_depth": 2, "max_source_length": 9, "max_steps": 50}, 1, 8),
 }
 FILES = {"own cell": ["minimal_gru.py"], "module": ["stack_rnn.py"]}
 

@@ -42,9 +42,9 @@ def test_random_sweeps_copies_deletes_and_kills(tmp_path, monkeypatch, seed):
     def cut_short(work):
         left = iter(range(rng.randrange(1, 14)))
         with monkeypatch.context() as patched, suppress(Killed):
-            for method in ("write", "remove"):
+            for method, real in (("write", Files.write), ("remove", Files.remove)):
 
-                def dying(*arguments, real=vars(Files)[method], **named):
+                def dying(*arguments, real=real, **named):
                     if next(left, None) is None:
                         raise Killed
                     return real(*arguments, **named)

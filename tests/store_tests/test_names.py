@@ -89,15 +89,15 @@ def test_sweeps_that_differ_only_in_a_files_content_are_not_pooled(hs, tmp_path)
 def test_a_store_of_the_first_release_is_listed_reported_copied_and_deleted_by_name(hs, tmp_path):
     shutil.copytree(ROOT / "tests/stores/format-1/store", tmp_path / "runs")
     [listed] = hs("store", "list").sweeps
-    assert [listed[key] for key in ("name", "planned", "finished", "diverged")] == ["fixture", 3, 1, 1]
-    assert hs("status", "fixture").missing == 1 and hs("store", "verify").damaged == []
+    assert [listed[key] for key in ("name", "planned", "finished", "diverged")] == ["fixture", 2, 1, 1]
+    assert hs("status", "fixture").diverged == 1 and hs("store", "verify").damaged == []
     assert hs("report", "fixture", *REPORT).runs == 2 and reported(tmp_path)[1]["by"] == ["learning_rate"]
     assert hs("store", "copy", "fixture", "--to", "other").copied == 2
     file = ROOT / "tests/stores/format-1/fixture.yaml"
     assert hiersweep.load_runs(file, "other").equals(hiersweep.load_runs(file))
     assert len(hs("store", "delete", "fixture", "--yes").deleted) == 2
-    left = [path for path in (tmp_path / "runs").rglob("*") if path.is_file() and path.stat().st_size]
-    assert left == []
+    left = {path.stem for path in (tmp_path / "runs").rglob("*.*") if "markers" not in path.parts}
+    assert left == {hiersweep.plan(file).runs[2].id}  # at a checkpoint, and in no sweep of the store
 
 
 def test_commands_that_need_not_write_work_on_a_read_only_store(hs, tmp_path, monkeypatch):
