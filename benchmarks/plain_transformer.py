@@ -11,20 +11,30 @@ from models.config import MAX_OUTPUT, Architecture
 class Tower(nn.Module):
     def __init__(self, architecture: Architecture, size: int, dropout: float, layer: Any) -> None:
         super().__init__()
-        self.embedding, self.norm = nn.Embedding(architecture.vocabulary, size), nn.LayerNorm(size)
-        options = {"activation": "gelu", "batch_first": True, "norm_first": True}
+        own = architecture.own
+        self.embedding = nn.Embedding(architecture.vocabulary, size)
+        self.norm = nn.LayerNorm(size) if own["norm"] == "pre" else nn.Identity()
+        options = {"activation": own["activation"], "batch_first": True, "norm_first": own["norm"] == "pre"}
         self.layers = nn.ModuleList(
-            layer(size, architecture.heads, 4 * size, 0.0, **options) for _ in range(architecture.layers)
+            layer(
+                size, own["heads"], own["feedforward_size"] or 4 * size, own["feedforward_dropout"], **options
+            )
+            for _ in range(own["layers"])
         )
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout(dropout if own["embedding_dropout"] is None else own["embedding_dropout"])
         for block in self.layers:
-            block.dropout1 = block.dropout2 = block.dropout3 = self.dropout
+            block.dropout1 = block.dropout2 = block.dropout3 = nn.Dropout(dropout)
+            for name in {"self_attn", "multihead_attn"} & dict(block.named_children()).keys():
+                given = own["heads"], own["attention_dropout"], own["attention_bias"]
+                block.add_module(name, nn.MultiheadAttention(size, *given, batch_first=True))
         longest = 1 + architecture.slots + max(MAX_OUTPUT, 2 * architecture.slots)
         waves = torch.zeros(longest, size)
-        if architecture.positions == "sinusoidal":
+        if architecture.own["positions"] == "sinusoidal":
             angles = torch.outer(torch.arange(longest), 10_000 ** -(torch.arange(0, size, 2) / size))
             waves[:, 0::2], waves[:, 1::2] = angles.sin(), angles.cos()[:, : size // 2]
-        self.positions = nn.Embedding.from_pretrained(waves, freeze=architecture.positions != "learned")
+        self.positions = nn.Embedding.from_pretrained(
+            waves, freeze=architecture.own["positions"] != "learned"
+        )
 
     def forward(self, words: Tensor, *arguments: Any) -> Tensor:
         x = (
@@ -40,16 +50,16 @@ class Tower(nn.Module):
 class PlainTransformer(nn.Module):
     def __init__(self, architecture: Architecture, size: int, dropout: float) -> None:
         super().__init__()
-        self.objective = architecture.objective
+        self.objective = architecture.own["objective"]
         two = self.objective == "seq2seq"
         self.decoder = Tower(
             architecture, size, dropout, nn.TransformerDecoderLayer if two else nn.TransformerEncoderLayer
         )
         self.encoder = Tower(architecture, size, dropout, nn.TransformerEncoderLayer) if two else None
         self.decoder.out = self.out = nn.Linear(
-            size, architecture.vocabulary, bias=not architecture.tied_embeddings
+            size, architecture.vocabulary, bias=not architecture.own["tied_embeddings"]
         )
-        if architecture.tied_embeddings:
+        if architecture.own["tied_embeddings"]:
             self.out.weight = self.decoder.embedding.weight
             if self.encoder:
                 self.encoder.embedding = self.decoder.embedding

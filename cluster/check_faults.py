@@ -140,7 +140,7 @@ class Experiment:
             assert getattr(calm, table)().equals(getattr(disturbed, table)()), f"the {table} differ"
         for run, record in calm.records.items():
             weights = "weights.safetensors"
-            assert record["files"][weights] == disturbed.records[run]["files"][weights], "the weights differ"
+            assert record.files[weights] == disturbed.records[run].files[weights], "the weights differ"
         with closing(sqlite3.connect(self.store.mirrors / "mlflow.db")) as mlflow:
             mirrored = mlflow.execute(
                 "SELECT tags.value, runs.status, (SELECT count(*) FROM metrics WHERE key = 'train_loss' AND "
@@ -150,7 +150,7 @@ class Experiment:
         points = dict(calm.curves().group_by("run_id").len().rows())
         assert sorted(mirrored) == sorted((run, "FINISHED", n) for run, n in points.items()), mirrored
         assert "Traceback" not in (self.folder / "log").read_text(), "a command showed a traceback"
-        resumed = sum(any(r["provenance"]["packing"]["started_at_steps"]) for r in disturbed.records.values())
+        resumed = sum(any(r.provenance["packing"]["started_at_steps"]) for r in disturbed.records.values())
         print(
             f"{len(points)} runs, {resumed} of them resumed: equal bit for bit, once in MLflow, no process left."
         )

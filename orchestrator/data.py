@@ -1,13 +1,14 @@
 """The `data` command."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import result
-from orchestrator.errors import InputError
+from orchestrator.console import result, tell
+from orchestrator.errors import InputError, StoreError
 
 _ANSWERS = {True: "yes", False: "no", None: "unknown"}
 
@@ -20,29 +21,51 @@ def data(
     extensions: flags.Extensions = None,
     store: flags.StoreFlag = flags.DEFAULT_STORE,
     as_json: flags.Json = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", "--force", help="Let --out replace files.")
+    ] = False,
 ) -> None:
     """Build a dataset, check and describe it, and write it in the authors' format."""
     import grammar
-    from orchestrator.spec.extensions import Extension
-    from orchestrator.spec.runs import data_identity, digest
+    from grammar.datasets.build import add_file_gen_sets
+    from grammar.datasets.notes import deciding_notes
+    from grammar.formats.locating import locate
+    from orchestrator.spec import ignored
+    from orchestrator.spec.documents import digest
+    from orchestrator.spec.runs import data_identity
     from orchestrator.store.store import Store
 
-    config = flags.data_config(overrides, extensions)
+    parts = flags.parts_from_flags(extensions)
+    given = flags.data_settings(overrides, parts)
+    config = grammar.DataConfig(**given, registry=parts.tasks)
+    settings = grammar.resolve(config)
+    idle = ["--overwrite has no effect without --out. Remove it."] * (overwrite and not out)
+    tell([*idle, *ignored.idle_flags(given, settings, parts), *grammar.setting_notes(config)])
+    config = config.changed(grammar=settings["grammar"])
+    tell(grammar.task_notes(config, parts.metrics))
     if out and {Path(f"{out}.{split}").resolve() for split in grammar.SPLITS} & set(
         grammar.named_files(config)
     ):
         raise InputError(f"--out {out}: that would overwrite the files being read. Choose another prefix.")
     opened = Store(store)
     if opened.exists:  # share its cache of datasets
-        key = digest(data_identity(config, [Extension.read(path).digest for path in extensions or ()]))
-        dataset = opened.dataset(key, config)
+        key = digest(data_identity(config, parts))
+        try:
+            dataset = opened.dataset(key, config)
+        except StoreError:  # it may only be read
+            dataset = opened.dataset(key, config, keep=False)
     else:
         dataset = grammar.build_dataset(config)
-    description = grammar.describe(dataset)
+    dataset = replace(dataset, notes=[*dataset.notes], gen_sets={})
+    add_file_gen_sets(dataset, config, locate(config).gen_sets if config.data_files else {})
+    tell(note for note in grammar.dataset_notes(dataset, config, parts.metrics) if note not in dataset.notes)
+    for name, each in dataset.gen_sets.items():
+        tell([*each.notes, *deciding_notes(each, f"gen_{name}", parts.metrics)])
+    description = grammar.describe(dataset) | {"mix": grammar.describe_mix(config)}
     files = []
     if out:
         with flags.writing(out):
-            files = [str(path) for path in grammar.write_dataset(dataset, out)]
+            files = [str(path) for path in grammar.write_dataset(dataset, out, overwrite)]
     result(_text(description, files), description | {"files": files}, as_json)
 
 
@@ -51,7 +74,7 @@ def _span(lengths: dict[str, float] | None) -> str:
 
 
 def _text(description: dict[str, Any], files: list[str]) -> str:
-    row = "{:<7}{:>9}{:>13}{:>14}{:>9}  {:<18}{}".format
+    row = (f"{{:<{max(7, *map(len, description['splits']))}}}" + "{:>9}{:>13}{:>14}{:>9}  {:<18}{}").format
     lines = [
         f"Tasks: {', '.join(description['tasks'])}. Vocabulary: {description['vocabulary_size']} words.",
         row("split", "examples", "transformed", "rules differ", "dropped", "source length", "target length"),
@@ -69,6 +92,9 @@ def _text(description: dict[str, Any], files: list[str]) -> str:
                 _span(split["target_length"]),
             )
         )
+    mix = ", ".join(
+        f"{name} {round(v, 4):g}" for name, v in (description["mix"] or {}).items() if v is not None
+    )
     deciding = description["train_deciding_examples"]
     shared = ", ".join(f"{pair} {count:,}" for pair, count in description["shared"].items() if count)
     lines += [
@@ -77,6 +103,7 @@ def _text(description: dict[str, Any], files: list[str]) -> str:
         + f", apart from {description['shots']:,} shots" * bool(description["shots"]),
         f"Every gen example tells the rules apart: {_ANSWERS[description['gen_decides']]}",
         f"Sentences shared between splits: {shared or 'none'}",
+        *([f"The training mix: {mix}"] if mix else []),
         *description["notes"],
     ]
     return "\n".join(lines + [f"Wrote {', '.join(files)}"] * bool(files))

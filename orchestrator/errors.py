@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+REPAIR = "`hiersweep store verify --repair` deletes what is damaged, and the next sweep makes it again."
+
 
 class InputError(ValueError):
     """Bad input. The message names the place, the value and the remedy. Commands exit with status 2."""
@@ -11,7 +13,7 @@ class InputError(ValueError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or all of them."""
     known = list(known)
-    close = get_close_matches(word, known, n=1)
+    close = get_close_matches(word.lower(), known, n=1) or get_close_matches(word, known, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
 
 
@@ -21,3 +23,7 @@ class ClusterError(RuntimeError):
 
 class StoreError(RuntimeError):
     """The store cannot be read or written. The message has the remedy. Commands exit with status 1."""
+
+
+class Damaged(StoreError):
+    """A stored file is missing, cut off or changed."""

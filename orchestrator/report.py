@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import result
+from orchestrator.console import result, tell
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def report(
         str, typer.Option("--by", metavar="COLUMN,COLUMN", help="The table's condition columns.")
     ] = "",
     rescore: Annotated[
-        bool, typer.Option("--rescore", help="Recompute the metrics from the stored predictions.")
+        bool, typer.Option("--rescore", help="Recompute the metrics from the predictions, and save them.")
     ] = False,
     no_figures: Annotated[
         bool, typer.Option("--no-figures", help="Skip the PNG, SVG and PDF files.")
@@ -40,6 +40,10 @@ def report(
     as_json: flags.Json = False,
     cluster: flags.Cluster = None,
     context: typer.Context = flags.NO_CONTEXT,
+    others: Annotated[
+        list[str] | None, typer.Argument(metavar="[SWEEP]...", help="More sweeps, to compare.")
+    ] = None,
+    experiment: flags.Experiment = None,
 ) -> None:
     """Write a sweep's tables, statistics, figures and page."""
     if bool(name) == bool(table):
@@ -68,9 +72,14 @@ def report(
         from orchestrator.remote.client import Remote
 
         remote = Remote(cluster, "report", context)
+        names = [name, *(others or ())]
+        remote.run_stored(*names, out=out or Path("reports") / "+".join(names), clear=clear_report)
         plan, parcel = flags.parcel_from_flags(name, overrides, where, seeds, quick)
         remote.run(parcel, out=out or _default_out(plan), clear=clear_report)
-    plan = flags.plan_from_flags(name, overrides, where, seeds, quick)
+    from orchestrator.planning import compared
+
+    names = list(dict.fromkeys([name, *(others or ())]))
+    plan = compared([flags.plan_from_flags(each, overrides, where, seeds, quick, store) for each in names])
     from orchestrator.analysis.summary import console_summary
     from orchestrator.loading import Loader
     from orchestrator.store.store import Store
@@ -80,20 +89,25 @@ def report(
     results = Loader(opened, plan, rescore).results()
     out = out or _default_out(plan)
     _write(results, out, not no_figures, as_json)
-    if not no_mlflow:
-        mirror = BackgroundMirror(opened)
+    tell(
+        ["--experiment has no effect, since MLflow is left out. Remove it."]
+        * bool(experiment and (no_mlflow or names[1:]))
+    )
+    if not no_mlflow and len(names) == 1:
+        mirror = BackgroundMirror(opened, experiment=experiment)
         mirror.attach(plan, console_summary(results)[0], out)
         mirror.follow(plan)
         mirror.close()
 
 
 def _default_out(plan: "Plan") -> Path:
-    return Path("reports") / (f"{plan.name}-quick" if plan.quick else plan.name)
+    return Path("reports") / (f"{plan.name}-quick" if plan.quick else plan.name).replace(" + ", "+")
 
 
 def _write(results: "Results", out: Path, figures: bool, as_json: bool) -> None:
     from orchestrator.analysis.report import write_report
 
+    tell(results.notes)
     with flags.writing(out):
         page = write_report(results, out, figures).resolve()
     files = sorted(str(path) for path in page.parent.rglob("*") if path.is_file())

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import result, say
+from orchestrator.console import count, duration, result, say, size, tell
 from orchestrator.errors import InputError
+from orchestrator.execution.options import Options
 
 if TYPE_CHECKING:
-    from orchestrator.execution.options import Options
     from orchestrator.searching.points import Planner
     from orchestrator.store.store import Store
 
 
+@flags.with_training_flags
 def search(
     name: Annotated[
         str | None, typer.Argument(metavar="SEARCH", help="A bundled search's name, or a search file.")
@@ -31,47 +32,35 @@ def search(
     no_figures: Annotated[bool, typer.Option("--no-figures", help="Write no image files.")] = False,
     show_list: Annotated[bool, typer.Option("--list", help="Show the bundled searches.")] = False,
     store: flags.StoreFlag = flags.DEFAULT_STORE,
-    no_ray: flags.NoRay = False,
-    address: flags.Address = None,
-    cohort: flags.Cohort = None,
-    workers: flags.Workers = None,
-    device: flags.Device = "auto",
-    gpu_fraction: flags.GpuFraction = 1.0,
-    no_weights: flags.NoWeights = False,
-    no_mlflow: flags.NoMlflow = False,
-    checkpoint_seconds: flags.CheckpointSeconds = 45.0,
+    options: Options = flags.NO_OPTIONS,
     as_json: flags.Json = False,
     cluster: flags.Cluster = None,
     stop: flags.Stop = False,
     context: typer.Context = flags.NO_CONTEXT,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count the runs, and estimate time and disk space.")
+    ] = False,
 ) -> None:
     """Search for settings that generalize hierarchically, and confirm the best on fresh seeds."""
     if show_list:
         return _list(as_json)
+    if stop and dry_run:
+        raise InputError("--stop ends a job, and --dry-run changes nothing. Drop one of the two.")
     if stop:
         flags.stop_on_cluster(cluster, "search", context, as_json)
     if not name:
         raise InputError("Name a search, or a search file. `hiersweep search --list` shows the bundled ones.")
-    from orchestrator.execution.options import Options
     from orchestrator.searching.definition import adjust, read_search
     from orchestrator.searching.points import Planner
     from orchestrator.spec.paths import recording
-    from orchestrator.spec.plans import parse_flags
+    from orchestrator.spec.selection import parse_flags
 
-    options = Options(
-        ray=not no_ray,
-        address=address,
-        cohort=cohort,
-        workers=workers,
-        device=device,
-        gpu_fraction=gpu_fraction,
-        weights=not no_weights,
-        checkpoint_seconds=checkpoint_seconds,
-        mlflow=not no_mlflow,
-    )
     with recording() as located:
         planner = Planner(adjust(read_search(name), parse_flags(overrides or [], "--set"), budget, quick))
-    planner.check()
+    tell(planner.check())
+    if dry_run:
+        tell(["--dry-run estimates a search for this machine, and not for --cluster."] * bool(cluster))
+        return _dry_run(planner, store, options, as_json)
     out = out or Path("reports") / f"search-{planner.search.name}{'-quick' * quick}"
     if cluster:
         from orchestrator.remote.client import Remote
@@ -107,8 +96,38 @@ def _list(as_json: bool) -> None:
     result("\n".join(line.format(**row) for row in rows), {"searches": rows}, as_json)
 
 
+def _dry_run(planner: "Planner", store: str, options: Options, as_json: bool) -> None:
+    """The sampler's choices depend on results, so random points of the space stand for them."""
+    from orchestrator.execution.estimates import estimate
+    from orchestrator.searching.definition import most_runs
+    from orchestrator.store.store import Store
+
+    search, opened = planner.search, Store(store)
+    most, sample = most_runs(search), planner.sample()
+    stored = len(
+        opened.results.complete(r for s in opened.sweeps.all() if s.search == search.key for r in s.runs)
+    )
+    figures = estimate(sample, options, {})[1]
+    figures |= {
+        name: round(figures[name] * max(most - stored, 0) / len(sample)) for name in ("seconds", "disk_bytes")
+    }
+    text = (
+        f"{search.title}: {count(search.budget, 'candidate')} and at most {count(most, 'run')}, {stored:,} in the "
+        f"store.\nAt most about {duration(figures['seconds'])} on {count(figures['cores'], 'core')}, and "
+        f"{size(figures['disk_bytes'])} of disk, to judge by random points of the space. Pruning makes it less."
+    )
+    data = {
+        "budget": search.budget,
+        "most_runs": most,
+        "planned": most,
+        "reused": stored,
+        "estimate": figures,
+    }
+    result(f"{text}\n{figures['method']}", data, as_json)
+
+
 def _run(
-    planner: "Planner", store: "Store", options: "Options", out: Path, figures: bool, as_json: bool
+    planner: "Planner", store: "Store", options: Options, out: Path, figures: bool, as_json: bool
 ) -> None:
     from orchestrator.execution.driver import Driver
     from orchestrator.searching.loop import run_search

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from grammar.language.trees import Tree, join
 from grammar.tasks.syntax import SHAPES, first, leaves_of, main_auxiliary, shape, subject
-from grammar.tasks.task import Differ, Example, Task
-from grammar.trees import Tree, join
+from grammar.tasks.task import TASKS, Differ, Example, Task
 
 EDITS = tuple(f"d{deleted}p{preposed}" for deleted in "12n" for preposed in "12o")
 _NO_EDIT = dict.fromkeys((*EDITS, "other"), False)
@@ -32,6 +32,12 @@ def two_of_opposite_polarity(sentence: Tree) -> bool | Differ:
     """Exactly two auxiliaries, of one class (so of one number), which are different words."""
     auxiliaries = leaves_of(sentence, "Aux")
     return len(auxiliaries) == 2 and auxiliaries[0].label == auxiliaries[1].label and Differ(*auxiliaries)
+
+
+def first_of_opposite_polarity(sentence: Tree) -> bool | Differ:
+    """The same for the first and the main auxiliary, among any number. Agreement then favours neither."""
+    pair = auxiliaries_differ(sentence)
+    return pair.first.label == pair.second.label and pair
 
 
 def facts(sentence: Tree) -> dict[str, int]:
@@ -83,4 +89,5 @@ _QUESTION = Task(
     withhold={"differing_auxiliaries": auxiliaries_differ},
 )
 _MCCOY = replace(_QUESTION, gen=two_of_opposite_polarity, balance="subject", train_first=True)
-QUESTION = replace(_QUESTION, by_paper={"mccoy2020": _MCCOY})
+_NESTED = replace(_MCCOY, gen=first_of_opposite_polarity)
+TASKS["question"] = replace(_QUESTION, by_paper={"mccoy2020": _MCCOY, "recursive": _NESTED})

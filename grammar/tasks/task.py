@@ -1,12 +1,14 @@
-"""What a task is made of."""
+"""What a task is made of, and the registry of tasks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
-from grammar.trees import Tree, features, paradigm
+from grammar.errors import DataError, suggest
+from grammar.language.trees import Tree, features, paradigm
 
 
 class Differ(NamedTuple):
@@ -35,13 +37,13 @@ class Lexicon:
 
 
 class Example(NamedTuple):
-    """A gen example as a metric sees it: lists of words, with end marks and without brackets or marker."""
+    """An example as a metric sees it: lists of words, with end marks and without brackets or marker."""
 
     source: list[str]
     target: list[str]
-    hierarchical: list[str] | None  # the rules' outputs; None if the sentence could not be parsed
+    hierarchical: list[str] | None  # the rules' outputs; None in the test set, or without a parse
     linear: list[str] | None
-    facts: dict[str, int]  # from Task.facts; empty if the sentence could not be parsed
+    facts: dict[str, int]  # from Task.facts; empty in the same cases
     lexicon: Lexicon
 
 
@@ -75,3 +77,29 @@ class Task:
     balance: str | None = None
     train_first: bool = False
     by_paper: Mapping[str, Task] = field(default_factory=dict)  # for a grammar with a `#: paper NAME` line
+
+
+TASKS: dict[str, Task] = {}
+
+NO_TASK = "none"
+SEPARATOR, END = "<sep>", "<end>"
+"""Under `task: none` a model gets these after each source and each target. No text shows them."""
+_PLAIN = Task(
+    (SEPARATOR, SEPARATOR), lambda tree: tree, lambda tree: tree, metrics=lambda *_: {}, headline="exact"
+)
+
+
+@lru_cache(maxsize=64)
+def with_markers(task: Task, markers: tuple[str, str]) -> Task:
+    forms = {paper: with_markers(form, markers) for paper, form in task.by_paper.items()}
+    return replace(task, markers=markers, by_paper=forms)
+
+
+def get_task(tasks: Mapping[str, Task], name: str, paper: str | None) -> Task:
+    if name not in tasks:
+        if name == NO_TASK:
+            return _PLAIN
+        raise DataError(
+            f"There is no task {name!r}. {suggest(name, tasks)} A task of your own must be loaded first."
+        )
+    return tasks[name].by_paper.get(paper or "", tasks[name])

@@ -2,32 +2,37 @@
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
-import grammar
 from models.backends import backend as back_end
 from models.backends import slow_notice
-from orchestrator.console import count, say
-from orchestrator.errors import InputError
+from orchestrator.console import count, say, tell
+from orchestrator.errors import InputError, StoreError
+from orchestrator.execution import preflight
 from orchestrator.execution.backends import Backend, InProcess
 from orchestrator.execution.failures import record_failure
 from orchestrator.execution.gpu_watch import GpuWatch
 from orchestrator.execution.jobs import Job
 from orchestrator.execution.options import Options
 from orchestrator.execution.packing import pack
+from orchestrator.execution.process_state import running_ray
 from orchestrator.execution.progress import Monitor
 from orchestrator.execution.signals import Interrupts
 from orchestrator.execution.sizing import repack
-from orchestrator.spec.extensions import activate
 from orchestrator.spec.plans import Plan
 from orchestrator.spec.runs import Run
+from orchestrator.store.definitions import note_plan
 from orchestrator.store.faults import Faults
 from orchestrator.store.files import stamp
+from orchestrator.store.records import Record
 from orchestrator.store.results import COMPLETE, Entry
+from orchestrator.store.snapshots import REPEAT_OF, repeat
 from orchestrator.store.store import Store
+from orchestrator.store.superseded import superseded_notes
+from orchestrator.store.tables import PREDICTIONS, WEIGHTS
 from orchestrator.tracking.background import BackgroundMirror
 
 _FRUITLESS_ROUNDS = 3
@@ -40,7 +45,7 @@ _DIED = (
 class Outcome:
     planned: int
     trained: int
-    """Completed since the command began, diverged runs included."""
+    """By this command, diverged runs included. Those that another command trained meanwhile count as reused."""
     reused: int
     failed: int
     interrupted: bool = False
@@ -67,6 +72,13 @@ class Driver:
     """Use it in a `with` block. Ray starts only when there is work, and then serves every later plan."""
 
     def __init__(self, store: Store, options: Options) -> None:
+        if options.ray and (address := running_ray()):
+            if options.address not in (None, "auto", address):
+                raise InputError(
+                    f"address={options.address!r}: this program is connected to the Ray at {address} already. Leave "
+                    "the address out to train there, or call ray.shutdown() first."
+                )
+            options = replace(options, address=address)
         self.store, self.options, self._session = store, options, stamp()
         self._interrupts, self._exits = Interrupts(), ExitStack()
         self._backend: Backend | None = None
@@ -74,7 +86,9 @@ class Driver:
         self._gpus = GpuWatch(self._faults, options.device)
         self._told_of_slowness = False
         self._store_named = False
-        self.mirror = BackgroundMirror(store, self._interrupts.stop) if options.mlflow else None
+        self.mirror = (
+            BackgroundMirror(store, self._interrupts.stop, options.experiment) if options.mlflow else None
+        )
 
     def __enter__(self) -> Self:
         self._exits.callback(self._interrupts.restore)
@@ -86,14 +100,81 @@ class Driver:
         self._exits.__exit__(*failure)  # type: ignore[arg-type]
 
     def train(self, plan: Plan) -> Outcome:
+        ids = [run.id for run in plan.runs]
+        before = self.store.results.index(ids)
+        self._train_missing(plan, before)
+        repeats = [] if self._interrupts.stop.is_set() else self._repeats(plan)
+        if repeats:
+            say(
+                f"{count(len(repeats), 'stored run')} lack weights that are asked for, and are trained again for them."
+            )
+            before |= self.store.results.index(run.id for run in repeats)
+            self._start(repeats)
+            self._watch(plan.title, repeats, 0, before)
+        records = self.store.results.newer([*ids, *(run.id for run in repeats)], before)
+        tell(self._drifted(repeats, records))
+        own = [r for r in records.values() if r.provenance.get("command", self._session) == self._session]
+        trained, failed = (
+            {
+                record.settings.get(REPEAT_OF, record.run_id)
+                for record in own
+                if (record.status == "failed") == bad
+            }
+            for bad in (False, True)
+        )
+        reused = len(self.store.results.complete(ids) - trained - failed)
+        return Outcome(len(ids), len(trained), reused, len(failed), self._interrupts.stop.is_set())
+
+    def _repeats(self, plan: Plan) -> list[Run]:
+        """Runs that train finished ones again, for the weights that those did not keep."""
+        asking = [run for run in plan.runs if "keep_every" in run.settings or self.options.keep_weights]
+        records, found = self.store.results.records(run.id for run in asking), []
+        for run in asking:
+            if (record := records.get(run.id)) and record.status == "finished" and record.steps is not None:
+                every = run.settings.get("keep_every") or record.steps + 1
+                steps: list[int | str] = [*range(every, record.steps + 1, every)]
+                steps += ["scored"] * (self.options.keep_weights and WEIGHTS not in record.files)
+                if steps and self.store.snapshots.lacks(run.id, steps):
+                    found.append(repeat(run))
+        self.store.results.remove(
+            self.store.results.complete(run.id for run in found)
+        )  # their weights are gone
+        return found
+
+    def _drifted(self, repeats: Sequence[Run], records: Mapping[str, Record]) -> list[str]:
+        firsts = self.store.results.records(run.settings[REPEAT_OF] for run in repeats)
+        pairs = [(firsts[run.settings[REPEAT_OF]], records[run.id]) for run in repeats if run.id in records]
+        drifted = sum(
+            a.files.get(PREDICTIONS) != b.files.get(PREDICTIONS) for a, b in pairs if b.status == "finished"
+        )
+        return [
+            f"{count(drifted, 'run')} rounded differently the second time. The stored scores stay, and the kept "
+            "weights are those of the second time. For weights and scores of one training, delete those runs first."
+        ] * bool(drifted)
+
+    def _watch(self, title: str, missing: list[Run], reused: int, before: dict[str, Entry]) -> None:
+        store = self.store
+        monitor = Monitor(store, title, missing, reused, before, self._gpus.tell)
+        monitor.start()
+        try:
+            self._train(missing, before)
+        finally:
+            monitor.close()
+        store.checkpoints.tidy(store.results.complete(store.checkpoints.latest()))
+
+    def _train_missing(self, plan: Plan, before: dict[str, Entry]) -> None:
         store, ids = self.store, [run.id for run in plan.runs]
-        activate(plan.extensions)
-        before = store.results.index(ids)
         missing = [run for run in plan.runs if run.id not in before or before[run.id].status not in COMPLETE]
         reused = len(ids) - len(missing)
-        self._check_users_data(missing)
-        store.create()
-        store.note_sweep(plan.title, ids)
+        preflight.check_models(None, missing if plan.stored else ())
+        preflight.check_data(store, missing)
+        preflight.check_models(store, missing)
+        preflight.check_origins(store, missing)
+        tell(superseded_notes(store, plan, missing))
+        with suppress(*[StoreError] * (not missing)):  # with nothing to train, the store need not be writable
+            notes = preflight.tell_of_data(store, plan.runs)
+            if all(run.identity for run in plan.runs):
+                note_plan(store, plan, notes)
         say(f"{plan.title}: {count(len(ids), 'run')}, {reused:,} in the store, {len(missing):,} to train")
         for entry in before.values():
             if entry.status == "cut off":
@@ -108,46 +189,7 @@ class Driver:
         if self.mirror:
             self.mirror.follow(plan)
         if missing:
-            monitor = Monitor(store, plan.title, missing, reused, before, self._gpus.tell)
-            monitor.start()
-            try:
-                self._train(plan, missing, before)
-            finally:
-                monitor.close()
-            store.checkpoints.tidy(store.results.complete(store.checkpoints.latest()))
-        after = Counter(
-            entry.status for run, entry in store.results.index(ids).items() if entry != before.get(run)
-        )
-        return Outcome(
-            len(ids),
-            after["finished"] + after["diverged"],
-            reused,
-            after["failed"],
-            self._interrupts.stop.is_set(),
-        )
-
-    def _check_users_data(self, runs: Sequence[Run]) -> None:
-        """Build the datasets that come from the user's files: faults show now, and workers need only the store."""
-        for run in {(run.data_key, run.settings.get("parses")): run for run in runs}.values():
-            if not grammar.named_files(run.data):
-                continue
-            try:
-                self.store.create()
-                dataset = self.store.dataset(run.data_key, run.data)
-            except grammar.DataError as error:
-                raise InputError(str(error)) from None
-            for note in dataset.notes:
-                say(note)
-            unparsed = [
-                n
-                for n, s in dataset.splits.items()
-                if len(s) and (s.source_tree is None or s.target_tree is None)
-            ]
-            if run.settings.get("parses") == "correct" and unparsed:
-                raise InputError(
-                    f"A tree model needs parses, and the {unparsed[0]} set has sentences without one. Put brackets "
-                    "in the file, name a grammar that covers it, or set parses: right_branching."
-                )
+            self._watch(plan.title, missing, reused, before)
 
     def _start(self, runs: Sequence[Run]) -> None:
         if not self._backend:
@@ -160,8 +202,22 @@ class Driver:
             say(
                 f"Training on {place.text}, by {_back_ends(runs, place.gpu)}. The store is {self.store.files.shown}."
             )
+            tell(self._idle_options(runs, place.gpu))
             backend.start()
             self._interrupts.catch()
+
+    def _idle_options(self, runs: Sequence[Run], gpu: bool) -> list[str]:
+        options = self.options
+        on_cores = not gpu and (not options.cluster or options.device == "cpu")
+        idle = {
+            "--gpu-fraction has no effect without a GPU.": on_cores and options.gpu_fraction < 1,
+            "tf32 has no effect without a GPU.": on_cores and any(run.settings["tf32"] for run in runs),
+            "--workers has no effect with --no-ray, which has one.": not options.ray
+            and (options.workers or 1) > 1,
+            "--cohort has no effect on plain modules, which train alone.": (options.cohort or 1) > 1
+            and not any(run.architecture().family.stacks for run in runs),
+        }
+        return [f"{note} Remove it." for note, applies in idle.items() if applies]
 
     def _tell_of_slowness(self, runs: Sequence[Run]) -> None:
         assert self._backend
@@ -170,7 +226,7 @@ class Driver:
             self._told_of_slowness = True
             say(notice)
 
-    def _train(self, plan: Plan, missing: list[Run], before: dict[str, Entry]) -> None:
+    def _train(self, missing: list[Run], before: dict[str, Entry]) -> None:
         assert self._backend
         store, stop, waiting, deaths = self.store, self._interrupts.stop, False, ""
         arrange = repack if self.options.cluster else pack
@@ -200,6 +256,8 @@ class Driver:
                 run.id: (run.id, checkpoints[run.id].step if run.id in checkpoints else 0) for run in free
             }
             tries.update(starts.values())
+            for run in {run.data_key: run for run in free if tries[starts[run.id]] > 1}.values():
+                preflight.built(store, run)  # its worker may have found that the data cannot be built
             for run in free:
                 if tries[starts[run.id]] > _FRUITLESS_ROUNDS:
                     fault = self._gpus.last_fault(run.id)
@@ -215,9 +273,7 @@ class Driver:
             if resumed := sum(run.id in checkpoints for run in free):
                 say(f"Continuing {count(resumed, 'run')} from checkpoints.")
             if cohorts:
-                job = Job(
-                    store.files.location, self._session, [], self.options, capacity.gpu, plan.extensions
-                )
+                job = Job(store.files.location, self._session, [], self.options, capacity.gpu)
                 jobs = [replace(job, runs=runs, last_resort=self._gpus.last_resort) for runs in cohorts]
                 ended = self._backend.run(jobs, stop)
                 deaths = ended.deaths or deaths

@@ -1,9 +1,10 @@
 """Turns the runs that have ended into what the store keeps: predictions, metrics, curve and weights."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,33 +12,30 @@ import torch
 from safetensors.numpy import save
 
 import grammar
-from models import order
+from grammar.metrics.scoring import Metrics
 from models.config import Architecture
-from models.decoding import Tick, log_probabilities, predict
-from models.examples import Buckets, Examples
-from models.parameters import Weights
-from models.stack import Stack
-from models.state import RunState
-from models.trainer import Probe
+from models.family import ModelError
+from models.stacking.examples import Buckets
+from models.stacking.parameters import Weights
+from models.stacking.stack import Stack
+from models.training import order
+from models.training.decoding import Tick, predict
+from models.training.state import RunState
+from models.training.trainer import Probe
+from orchestrator.predicting import Unreadable, examples, gen_set_tables, known_values, log_odds, texts
 from orchestrator.scoring import scores
 from orchestrator.spec.runs import Run
 from orchestrator.store import tables
+from orchestrator.store.datasets import gen_set_key
+from orchestrator.store.records import Record, extension_file
+from orchestrator.store.snapshots import REPEAT_OF
 from orchestrator.store.store import Store
 
 TRACKED_EXAMPLES = 500
 
 
-def examples(split: grammar.Split) -> Examples:
-    return Examples(split.source, split.target, split.source_tree, split.target_tree)
-
-
-def architecture_for(run: Run, dataset: grammar.Dataset) -> Architecture:
-    longest = max(int(examples(split).lengths.max(initial=0)) for split in dataset.splits.values())
-    return run.architecture(len(dataset.vocabulary), longest)
-
-
 def generalization_probe(
-    dataset: grammar.Dataset, architecture: Architecture, device: torch.device
+    dataset: grammar.Dataset, architecture: Architecture, device: torch.device, metrics: Metrics
 ) -> Probe | None:
     """Scores evenly spaced gen examples, the same ones at every evaluation."""
     gen = dataset.splits["gen"]
@@ -47,43 +45,16 @@ def generalization_probe(
     sample = Buckets(examples(gen)[rows], architecture, device)
 
     def probe(stack: Stack) -> list[float | None]:
+        outputs = [
+            texts(dataset, stack.network.words(dataset.vocabulary), each) for each in predict(stack, sample)
+        ]
         counts = (
-            grammar.score(dataset, "gen", output, rows).get("gen_hierarchical")
-            for output in predict(stack, sample)
+            grammar.score(dataset, "gen", each, rows, metrics=metrics).get("gen_hierarchical")
+            for each in outputs
         )
         return [count.hits / count.total if count else None for count in counts]
 
     return probe
-
-
-def log_odds(stack: Stack, dataset: grammar.Dataset, tick: Tick | None = None) -> np.ndarray | None:
-    """Runs × gen examples: log P(hierarchical output) − log P(linear output).
-
-    None for a tree decoder, which is given each output's shape and so does not choose between the two.
-    """
-    gen = dataset.splits["gen"]
-    if (
-        gen.rival is None
-        or not len(gen)
-        or stack.architecture.decoder == "tree"
-        or dataset.gen_rule == "neither"
-    ):
-        return None
-    target, rival = (
-        log_probabilities(
-            stack,
-            Buckets(Examples(gen.source, output, gen.source_tree), stack.architecture, stack.device),
-            tick,
-        )
-        for output in (gen.target, gen.rival)
-    )
-    odds = target - rival if dataset.gen_rule == "hierarchical" else rival - target
-    return odds if gen.rules_differ is None else np.where(gen.rules_differ == 1, odds, np.float32("nan"))
-
-
-def _base_record(run: Run, state: RunState, provenance: dict[str, Any]) -> dict[str, Any]:
-    known = {"run_id": run.id, "status": state.ended, "settings": run.settings, "data_key": run.data_key}
-    return known | {"steps": state.step, "provenance": provenance}
 
 
 def _curve(state: RunState) -> bytes:
@@ -109,7 +80,11 @@ class Decoded:
 
     outputs: dict[str, np.ndarray]
     """By split."""
+    words: Sequence[str]
+    """What their ids stand for."""
     log_odds: np.ndarray | None
+    gen_sets: dict[str, bytes]
+    """Tables of predictions, by the names of their files."""
 
 
 def _kept(run: Run, state: RunState) -> Weights:
@@ -117,13 +92,17 @@ def _kept(run: Run, state: RunState) -> Weights:
 
 
 def decode(
-    ended: Sequence[tuple[Run, RunState]], dataset: grammar.Dataset, device: torch.device, tick: Tick
+    ended: Sequence[tuple[Run, RunState]],
+    dataset: grammar.Dataset,
+    device: torch.device,
+    tick: Tick,
+    store: Store,
 ) -> dict[str, Decoded]:
     """Those of the runs that have finished, in one stack, by their ids."""
     ended = [(run, state) for run, state in ended if state.ended == "finished"]
     if not ended:
         return {}
-    architecture = architecture_for(ended[0][0], dataset)
+    architecture = ended[0][0].architecture_for(dataset)
     stack = Stack(architecture, [run.config.hidden_size for run, _ in ended], device)
     stack.parameters.load([_kept(run, state) for run, state in ended])
     outputs = {
@@ -131,9 +110,20 @@ def decode(
         for name in ("test", "gen")
         if len(dataset.splits[name])
     }
-    odds = log_odds(stack, dataset, tick)
+    odds = log_odds(stack, dataset.splits["gen"], dataset.gen_rule, tick)
+    sets = {gen_set_key(run, gen_set): (run, gen_set) for run, _ in ended for gen_set in run.gen_sets}
+    more = {}
+    for key, (run, gen_set) in sets.items():
+        with suppress(Unreadable, ModelError, grammar.DataError):  # loading the run tries again, and says why
+            own = store.datasets.gen_set(run, gen_set)
+            more[tables.gen_set_file(key)] = gen_set_tables(stack, dataset.vocabulary, own, tick)
     return {
-        run.id: Decoded({name: each[i] for name, each in outputs.items()}, None if odds is None else odds[i])
+        run.id: Decoded(
+            {name: each[i] for name, each in outputs.items()},
+            stack.network.words(dataset.vocabulary),
+            None if odds is None else odds[i],
+            {name: each[i] for name, each in more.items()},
+        )
         for i, (run, _) in enumerate(ended)
     }
 
@@ -160,33 +150,39 @@ def finish(
     keep_weights: bool,
 ) -> None:
     """Scores a run and stores it. One that has diverged is not decoded, and keeps only its curve."""
-    record, contents = _base_record(run, state, provenance), {tables.CURVE: _curve(state)}
+    extensions = run.parts.extensions
+    names = [Path(extension.path).name for extension in extensions]
+    record = Record(
+        run.id, str(state.ended), run.settings, run.data_key, provenance, state.step, extensions=names
+    )
+    contents = {extension_file(i): extension.source.encode() for i, extension in enumerate(extensions)}
+    contents[tables.CURVE] = _curve(state)
     if not decoded:
         store.results.commit(record, contents)
         return
-    outputs, shared = decoded.outputs, _sentences(dataset)
-    counts = {
-        k: v for name, output in outputs.items() for k, v in grammar.score(dataset, name, output).items()
-    }
-    odds = (
-        []
-        if decoded.log_odds is None
-        else [v if math.isfinite(v) else None for v in decoded.log_odds.tolist()]
-    )
+    outputs = {name: texts(dataset, decoded.words, rows) for name, rows in decoded.outputs.items()}
+    shared = _sentences(dataset)
+    odds = known_values(decoded.log_odds)
+    contents |= decoded.gen_sets
     predictions: dict[str, list[Any]] = shared | {
-        "prediction": [text for output in outputs.values() for text in dataset.texts(output)],
+        "prediction": [text for output in outputs.values() for text in output],
         "log_odds": [None] * (len(shared["split"]) - len(odds)) + odds,
     }
     contents[tables.PREDICTIONS] = tables.encode(tables.PREDICTIONS, predictions)
-    if keep_weights:
+    if keep_weights and REPEAT_OF in run.settings:
+        store.snapshots.write(run, "scored", save(_kept(run, state)))
+    elif keep_weights:
         contents[tables.WEIGHTS] = save(_kept(run, state))
         # A last evaluation off the usual beat is one that a longer run would not have made.
-        if run.lineage and state.step % run.protocol.eval_every == 0:
+        if run.lineage and state.step and state.step % run.protocol.eval_every == 0:
             store.checkpoints.keep_last(run.lineage, run.id, state)
     last = run.protocol.keep == "last"
-    record |= scores(counts, odds) | {
-        "best_step": state.best_step,
-        "dev_exact": state.curve[-1]["dev_exact"] if last else state.best_exact,
-        "shots_seen": _shots_seen(run, dataset, state.step if last else state.best_step),
-    }
+    record = replace(
+        record,
+        best_step=state.best_step,
+        dev_exact=state.curve[-1]["dev_exact"] if last else state.best_exact,
+        shots_seen=_shots_seen(run, dataset, state.step if last else state.best_step),
+        headline=f"gen_{dataset.target_task.headline}",
+        **scores(dataset, outputs, run.parts.metrics, odds),
+    )
     store.results.commit(record, contents)

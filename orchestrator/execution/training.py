@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import grammar
-from models.trainer import Cohort
+from models.training.trainer import Cohort
 from orchestrator.errors import StoreError
 from orchestrator.execution import finishing
 from orchestrator.execution.accounting import CpuAccount
@@ -96,7 +96,7 @@ class Training:
         self.cohort.release()
         leaving = [(self.runs[i], self.cohort.states[i]) for i in ended]
         decoded, facts = (
-            finishing.decode(leaving, self.dataset, self.cohort.device, self.tick),
+            finishing.decode(leaving, self.dataset, self.cohort.device, self.tick, self.store),
             self.provenance(),
         )
         for i in ended:
@@ -134,7 +134,13 @@ class Training:
             self.tick()
             if run.id in self.wanted:
                 finishing.finish(
-                    self.store, run, state, self.dataset, decoded, provenance, self.options.weights
+                    self.store,
+                    run,
+                    state,
+                    self.dataset,
+                    decoded,
+                    provenance,
+                    self.options.stores_weights(self.cohort.architecture.family),
                 )
         except Stopped:
             return

@@ -13,17 +13,18 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 import torch
-from threadpoolctl import ThreadpoolController
+from safetensors.numpy import save
 
 import grammar
 from models.backends import backend
 from models.config import Architecture
 from models.costs import USABLE
-from models.devices import free_bytes, lasts
-from models.engine import vector_bits
-from models.selfcheck import TOLERANCE, Verdict
-from models.state import RunState
-from models.trainer import Cohort
+from models.native.engine import vector_bits
+from models.stacking.parameters import Weights
+from models.training.devices import free_bytes, lasts
+from models.training.selfcheck import TOLERANCE, Verdict
+from models.training.state import RunState
+from models.training.trainer import Cohort
 from orchestrator.console import count
 from orchestrator.errors import StoreError
 from orchestrator.execution import finishing, gpus
@@ -33,16 +34,16 @@ from orchestrator.execution.children import run_in_child
 from orchestrator.execution.failures import record_failure
 from orchestrator.execution.jobs import GpuLost, GpuRetired, Job
 from orchestrator.execution.packing import even_parts, measured_cost, pack
+from orchestrator.execution.process_state import repeatable_arithmetic
 from orchestrator.execution.provenance import processor, provenance
 from orchestrator.execution.training import Stopped, Training
-from orchestrator.scoring import run_of
-from orchestrator.spec.extensions import activate
+from orchestrator.predicting import examples
 from orchestrator.spec.runs import Run
 from orchestrator.store.faults import Fault, Faults, retired
 from orchestrator.store.leases import Lease
 from orchestrator.store.store import Store
+from orchestrator.trained import initial_weights
 
-_THREAD_POOLS = ThreadpoolController()
 _NOT_THE_RUNS_FAULT = StoreError, Stopped, GpuLost, GpuRetired
 
 _open = lru_cache(maxsize=1)(Store)  # a reused worker keeps its last dataset
@@ -107,13 +108,15 @@ class Worker:
 
     def _prepare_and_train(self, runs: list[Run]) -> None:
         try:
-            activate(self.job.extensions)
+            runs = self.job.with_parts(runs)
             dataset = self.store.dataset(runs[0].data_key, runs[0].data)
             if self.job.gpu:
                 self._gpu = self._take_gpu()
             most = self._fitting(runs[0], dataset) if self._gpu and not self.job.options.cohort else len(runs)
         except _NOT_THE_RUNS_FAULT:
             raise
+        except grammar.DataError:  # bad input, which the driver reports when it builds that dataset itself
+            return
         except Exception as error:
             self._give_up_if_lasting(error, runs)
             for run in runs:
@@ -183,7 +186,7 @@ class Worker:
         if not self._gpu:
             return None
         clipped = any(run.config.clip_norm for run in runs)
-        verdict = gpus.checked(architecture, runs[0].protocol, self._gpu, clipped, *self.job.extensions)
+        verdict = gpus.checked(architecture, runs[0].protocol, self._gpu, clipped)
         if not verdict.sound:
             model = f"{architecture.encoder}/{architecture.decoder}"
             error = f"a few steps of {model} differ from the CPU's by {verdict.eager:.2g}, and {TOLERANCE} is allowed."
@@ -197,7 +200,8 @@ class Worker:
     def _train_or_split(self, runs: list[Run], dataset: grammar.Dataset) -> None:
         """A cohort that fails, for want of memory or otherwise, goes on in halves, so that one run stops no other."""
         try:
-            self._train(runs, dataset)
+            with repeatable_arithmetic(runs[0].settings["tf32"], bool(self._gpu)):
+                self._train(runs, dataset)
             return
         except _NOT_THE_RUNS_FAULT:
             raise
@@ -227,12 +231,12 @@ class Worker:
             c.run_id for c in cohort if c.values["ended"] and c.run_id not in own
         )
         known = {
-            run: run_of(record) for run, record in stored.items() if record["status"] == "finished"
+            run: record.run(runs[0].parts) for run, record in stored.items() if record.status == "finished"
         } | own
         whole = [known[c.run_id] for c in cohort if c.run_id in known]
         return whole if len(whole) == len(known) else runs
 
-    def _resume(self, runs: list[Run]) -> list[RunState]:
+    def _resume(self, runs: list[Run], dataset: grammar.Dataset) -> list[RunState]:
         checkpoints, states = self.store.checkpoints, []
         latest = checkpoints.latest()
         for run in runs:
@@ -243,8 +247,12 @@ class Worker:
                 )
                 checkpoints.discard(latest[run.id])
                 latest = checkpoints.latest()
-            if not state and run.lineage:
-                state = checkpoints.continuation(run.lineage, run.settings["max_steps"])
+            if not state and run.lineage and "keep_every" not in run.settings:
+                state = checkpoints.continuation(
+                    run.lineage, run.settings["max_steps"], self.store.results.complete
+                )
+            if not state and "init_run" in run.settings:
+                state = RunState(weights=initial_weights(self.store, run, dataset))
             states.append(state or RunState())
         return states
 
@@ -253,20 +261,23 @@ class Worker:
         if len(runs) == len(self._lease.steps):  # not a part that was cut off to save memory
             runs = self._with_companions(runs)
         first, device = runs[0], self._gpu or torch.device("cpu")
-        torch.set_num_threads(1)
-        _THREAD_POOLS.limit(limits=1)  # numpy's BLAS too: more threads would round differently
-        torch.backends.cuda.matmul.allow_tf32 = first.settings["tf32"]
-        architecture, states = finishing.architecture_for(first, dataset), self._resume(runs)
+        architecture, states = first.architecture_for(dataset), self._resume(runs, dataset)
         trained_by, verdict = backend(architecture, device.type), self._check(architecture, runs)
         account = CpuAccount(runs, self.store.checkpoints.latest(), padded=trained_by == "torch")
         probe = (
-            finishing.generalization_probe(dataset, architecture, device)
+            finishing.generalization_probe(dataset, architecture, device, first.parts.metrics)
             if first.settings["track_generalization"]
             else None
         )
-        train, dev = (finishing.examples(dataset.splits[name]) for name in ("train", "dev"))
+        train, dev = (examples(dataset.splits[name]) for name in ("train", "dev"))
         configs, graphs = [run.config for run in runs], not (verdict and verdict.graph_fault)
-        cohort = Cohort(architecture, first.protocol, configs, train, dev, device, states, probe, graphs)
+
+        def keep(place: int, step: int, weights: Weights) -> None:
+            self.store.snapshots.write(runs[place], step, save(weights))
+
+        cohort = Cohort(
+            architecture, first.protocol, configs, train, dev, device, states, probe, graphs, keep
+        )
         packing = {"runs": [run.id for run in runs], "started_at_steps": [state.step for state in states]}
         began = time.monotonic()
 
@@ -285,6 +296,7 @@ class Worker:
                 vector_bits=vector_bits() if trained_by == "native" else None,
                 node=self._node["NodeID"] if self._node else None,
                 packing=packing,
+                command=self.job.session,
                 seconds=time.monotonic() - began,
                 notes=self._lease.notes,
             )

@@ -1,8 +1,10 @@
 """The `--quick` form of a sweep: every architecture and dataset, at a size that only shows that it runs."""
 
+from dataclasses import replace
 from typing import Any
 
-from orchestrator.spec.runs import with_defaults
+from grammar.datasets.gen_sets import GenSet
+from orchestrator.spec.runs import Resolver
 from orchestrator.spec.settings import Settings
 
 SEEDS = 2
@@ -17,10 +19,15 @@ def thin(values: list[Any]) -> list[Any]:
     return values if len(values) <= 3 else [values[0], values[len(values) // 2], values[-1]]
 
 
-def shrink(given: Settings) -> Settings:
-    full = with_defaults(given)
-    small = {name: most if full[name] is None else min(full[name], most) for name, most in _MOST.items()}
+def small(gen_set: GenSet) -> GenSet:
+    return gen_set if gen_set.file else replace(gen_set, size=min(gen_set.size, _MOST["gen_size"]))
+
+
+def shrink(given: Settings, resolver: Resolver) -> Settings:
+    full = resolver.with_defaults(given)
+    sizes = {name: most if full[name] is None else min(full[name], most) for name, most in _MOST.items()}
     # The square root keeps different sizes different, and all of them small.
-    multiple = full["heads"] if full["cell"] == "transformer" else 1
+    multiple = full["heads"] if "heads" in resolver.applying(full) else 1
     hidden = min(full["hidden_size"], -(-round(2 * full["hidden_size"] ** 0.5) // multiple) * multiple)
-    return given | small | {"hidden_size": hidden}
+    sizes |= {"keep_every": min(full["keep_every"], _MOST["eval_every"])} if full["keep_every"] else {}
+    return given | sizes | {"hidden_size": hidden}

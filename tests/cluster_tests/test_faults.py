@@ -43,9 +43,9 @@ def train(store, plan, options=PINNED):
 def numbers(store):
     return {
         run: (
-            record["metrics"],
-            record["files"]["weights.safetensors"],
-            record["files"]["predictions.parquet"],
+            record.metrics,
+            record.files["weights.safetensors"],
+            record.files["predictions.parquet"],
         )
         for run, record in store.results.records().items()
     }
@@ -124,7 +124,7 @@ def test_a_failed_run_keeps_its_traceback_stops_no_other_and_is_tried_again(stor
         outcome = train(store, plan)
     assert (outcome.trained, outcome.failed) == (2, 1)
     failure = store.results.records()[unlucky]
-    assert failure["error"].startswith("ZeroDivisionError") and "in finish" in failure["traceback"]
+    assert failure.error.startswith("ZeroDivisionError") and "in finish" in failure.traceback
     outcome = train(store, plan)
     assert (outcome.trained, outcome.reused, outcome.failed) == (1, 2, 0)
 
@@ -132,9 +132,7 @@ def test_a_failed_run_keeps_its_traceback_stops_no_other_and_is_tried_again(stor
 def test_a_cohort_lost_while_it_is_stored_is_scored_in_the_same_stack(store, plan, monkeypatch, tmp_path):
     lose_the_store_after(2, store, plan, monkeypatch)
     assert train(store, plan).trained == 1
-    assert {len(record["provenance"]["packing"]["runs"]) for record in store.results.records().values()} == {
-        3
-    }
+    assert {len(record.provenance["packing"]["runs"]) for record in store.results.records().values()} == {3}
     assert len(store.files.sealed("records")) == 3
     train(calm := Store(tmp_path / "calm"), plan)
     assert numbers(store) == numbers(calm)
@@ -146,7 +144,7 @@ def test_a_cut_off_checkpoint_is_set_aside(store, plan, monkeypatch):
     for state in store.files.folder.glob(f"checkpoints/states/*/{run}.safetensors"):
         state.write_bytes(state.read_bytes()[:100])
     assert train(store, plan).trained == 3
-    provenance = store.results.records()[run]["provenance"]
+    provenance = store.results.records()[run].provenance
     assert sorted(provenance["packing"]["started_at_steps"]) == [0, 20, 20]
     assert "cut off or damaged" in provenance["notes"][0]
 
@@ -154,10 +152,10 @@ def test_a_cut_off_checkpoint_is_set_aside(store, plan, monkeypatch):
 def test_cut_off_results_are_named_and_never_read_as_whole(store, plan, capsys):
     train(store, plan)
     before, (first, second, _) = numbers(store), store.results.records().values()
-    for path in (first["path"], f"{second['folder']}/predictions.parquet"):
+    for path in (first.path, f"{second.folder}/predictions.parquet"):
         os.truncate(store.files.folder / path, 100)
     assert train(store, plan).trained == 1
-    assert f"{first['path']} is cut off" in capsys.readouterr().err
+    assert f"{first.path} is cut off" in capsys.readouterr().err
     assert numbers(store)[second["run_id"]] == before[second["run_id"]]
     with pytest.raises(StoreError, match=r"predictions\.parquet is missing, cut off or changed"):
         store.results.content(second, "predictions.parquet")

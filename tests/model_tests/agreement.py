@@ -6,13 +6,14 @@ import numpy as np
 
 from models import backends
 from models.config import Architecture, Protocol
-from models.decoding import exact_matches, log_probabilities, predict
-from models.examples import Buckets
-from models.stepper import Stepper
+from models.families.recurrent import NATIVE_CELLS
+from models.stacking.examples import Buckets
+from models.training.decoding import exact_matches, log_probabilities, predict
+from models.training.stepper import Stepper
 
 from .helpers import CPU, WORDS, drawn, examples, fixed_length
 
-CELLS = list(backends.NATIVE_CELLS)
+CELLS = list(NATIVE_CELLS.values())
 NATIVE = {
     "-".join(parts): Architecture(WORDS, *parts, slots=19)
     for parts in [
@@ -22,6 +23,20 @@ NATIVE = {
         ("tree", "tree", "none"),
         *(("tree", cell, "none") for cell in ("gru", "lstm")),
         *((cell, "tree", "none") for cell in ("gru", "lstm")),
+    ]
+} | {
+    f"{encoder}-{decoder}-{name}": Architecture(
+        WORDS, encoder, decoder, attention, 19, own={"recurrent_layers": 2} | own
+    )
+    for encoder, decoder, attention, name, own in [
+        *((cell, cell, "content", "bidirectional", {"bidirectional": True}) for cell in CELLS),
+        *(
+            (cell, cell, "none", "language-model", {"recurrent_objective": "language_model"})
+            for cell in CELLS
+        ),
+        ("gru", "lstm", "location", "3-layers", {"recurrent_layers": 3}),
+        ("lstm", "tree", "none", "bidirectional", {"bidirectional": True}),
+        ("tree", "lstm", "none", "2-layers", {}),
     ]
 }
 

@@ -6,10 +6,11 @@ import torch
 
 from benchmarks.plain import PlainRun
 from models.cells import CELLS
-from models.config import OBJECTIVES, PAD, Architecture, Protocol, RunConfig
-from models.examples import Examples
-from models.stack import Stack
-from models.trainer import Cohort
+from models.config import PAD, Architecture, Protocol, RunConfig
+from models.families.transformer import OBJECTIVES
+from models.stacking.examples import Examples
+from models.stacking.stack import Stack
+from models.training.trainer import Cohort
 
 CPU = torch.device("cpu")
 WORDS = 12
@@ -25,6 +26,30 @@ ARCHITECTURES = {
             ("on_lstm", "location"),
         ]
     },
+    **{
+        f"{cell}-{name}": Architecture(
+            WORDS, cell, cell, attention, slots=9, own={"recurrent_layers": layers} | own
+        )
+        for cell, name, attention, layers, own in [
+            ("gru", "3-layers", "location", 3, {}),
+            ("lstm", "bidirectional", "location", 2, {"bidirectional": True}),
+            ("unsquashed_gru", "bidirectional", "none", 2, {"bidirectional": True}),
+            ("lstm", "language-model", "none", 2, {"recurrent_objective": "language_model"}),
+        ]
+    },
+    "tree-gru-2-layers": Architecture(WORDS, "tree", "gru", own={"recurrent_layers": 2}),
+    "transformer-post-norm": Architecture(
+        WORDS,
+        "transformer",
+        "transformer",
+        own={
+            "norm": "post",
+            "activation": "relu",
+            "feedforward_size": 11,
+            "attention_bias": False,
+            "initialization": "xavier",
+        },
+    ),
     "tree": Architecture(WORDS, "tree", "tree"),
     "tree-right": Architecture(WORDS, "tree", "tree", parses="right_branching"),
     "tree-gru": Architecture(WORDS, "tree", "gru"),
@@ -34,10 +59,7 @@ ARCHITECTURES = {
             WORDS,
             "transformer",
             "transformer",
-            heads=2,
-            objective=objective,
-            positions=positions,
-            tied_embeddings=tied,
+            own={"heads": 2, "objective": objective, "positions": positions, "tied_embeddings": tied},
         )
         for objective, positions, tied in zip(
             OBJECTIVES,
@@ -46,7 +68,9 @@ ARCHITECTURES = {
             strict=True,
         )
     },
-    "transformer-tied": Architecture(WORDS, "transformer", "transformer", layers=1, tied_embeddings=True),
+    "transformer-tied": Architecture(
+        WORDS, "transformer", "transformer", own={"layers": 1, "tied_embeddings": True}
+    ),
 }
 
 

@@ -1,0 +1,94 @@
+"""Builds the dataset that a config describes."""
+
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from grammar.config import DataConfig
+from grammar.datasets import mixing
+from grammar.datasets.assemble import assemble, finished_rows, join_rows
+from grammar.datasets.dataset import SPLITS, Dataset
+from grammar.datasets.from_files import from_tables, gen_set_from_file
+from grammar.datasets.settings import check_values, is_bundled, recipes, resolve, word_limit
+from grammar.errors import DataError
+from grammar.formats.locating import locate
+from grammar.formats.tables import main_task, read_table, read_tables
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Building makes millions of small lasting objects; searching them for cycles would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
+def build_dataset(config: DataConfig) -> Dataset:
+    resolve(config)
+    if config.data_files is not None:
+        return from_tables(config, read_tables(config))
+    parts = tuple(recipes(config))
+    names = [recipe.name for recipe in parts]
+    pools = {recipe: mixing.draw_pool(recipe, parts[:index]) for index, recipe in enumerate(parts)}
+    rows = {
+        split: join_rows(
+            [
+                finished_rows(config, r, names, pool.splits[split])
+                for r, pool in pools.items()
+                if split in pool.splits
+            ]
+        )
+        for split in SPLITS
+    }
+    dataset = assemble(config, parts[0].grammar, names, rows, config.drawn_rule)
+    dataset.notes += dict.fromkeys(note for pool in pools.values() for note in pool.notes)
+    dataset.bundled = is_bundled(config)
+    return dataset
+
+
+@_collector_paused()
+def describe_mix(config: DataConfig) -> dict[str, Any] | None:
+    """The value that each setting of the mix has in a drawn training set, whether it was set or not."""
+    return None if config.data_files else mixing.describe_mix(recipes(config)[0], word_limit(config))
+
+
+@_collector_paused()
+def dataset_from_files(
+    config: DataConfig, limit: int | None = None, splits: Sequence[str] = ("test", "gen"), infer: bool = True
+) -> Dataset:
+    """For evaluation: the first `limit` examples of those `splits` whose files exist. The rest are empty.
+
+    With `infer`, the files decide `task` and `brackets`. Shots are never taken out.
+    """
+    check_values(config)
+    if limit is not None and limit < 1:
+        raise DataError(f"limit: {limit} leaves no examples. Give 1 or more.")
+    tables = read_tables(config, splits, limit)
+    paths = locate(config).gen_sets if "gen" in splits else {}
+    shown = tables or {name: read_table(config, path, limit) for name, path in paths.items()}
+    if infer and (shown := {name: table for name, table in shown.items() if table.lines}):
+        task = config.task if config.markers else main_task(config, shown)
+        config = config.changed(
+            task=task, brackets=config.brackets or any(table.bracketed for table in shown.values())
+        )
+    dataset = from_tables(config.changed(shots=0), tables)
+    add_file_gen_sets(dataset, config, paths, limit)
+    return dataset
+
+
+def add_file_gen_sets(
+    dataset: Dataset, config: DataConfig, paths: Mapping[str, Path], limit: int | None = None
+) -> None:
+    """A file that cannot be used gets a note, since nobody named it."""
+    for name, path in paths.items():
+        try:
+            dataset.gen_sets[name] = gen_set_from_file(config, path, limit)
+        except DataError as error:
+            dataset.notes.append(f"The gen set {name} is left out. {error}")

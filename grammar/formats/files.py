@@ -1,0 +1,61 @@
+"""Reads the authors' vocabulary, and writes a dataset in their format."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from grammar.datasets.dataset import Dataset
+from grammar.errors import MAX_VOCABULARY, DataError
+from grammar.formats.textfile import read_lines, split_fields
+
+
+def read_vocabulary(path: str | Path, size: int = 0) -> tuple[dict[str, int], list[str]]:
+    """The authors' index.txt, as word -> input id and id -> printed word. In both, the later line holds.
+
+    The list has at least `size` entries. An id without a word prints as `<unused:ID>`, which matches nothing.
+    """
+    ids: dict[str, int] = {}
+    words: dict[int, str] = {}
+    for number, line in enumerate(read_lines(Path(path)), 1):
+        fields = " ".join(split_fields(line)).split()
+        if not fields or (not ids and fields[-1].lower() in ("id", "index")):
+            continue
+        if len(fields) != 2 or not (fields[1].isdecimal() and len(fields[1]) < 9):
+            raise DataError(f"{path}, line {number}: {line[:200]!r} is not an entry. Write word<TAB>id.")
+        if (index := int(fields[1])) >= MAX_VOCABULARY:
+            raise DataError(f"{path}, line {number}: the id {index} is past the limit of {MAX_VOCABULARY:,}.")
+        ids[fields[0]], words[index] = index, fields[0]
+    if not ids:
+        raise DataError(f"{path} is empty. Write one word<TAB>id per line.")
+    return ids, [words.get(index, f"<unused:{index}>") for index in range(max(size, max(words) + 1))]
+
+
+def write_dataset(dataset: Dataset, prefix: str | Path, overwrite: bool = True) -> list[Path]:
+    """Writes PREFIX.train, .dev, .test and .gen as source<TAB>target, and returns their paths.
+
+    No file takes its name before all are whole. Without `overwrite`, one that exists with other content is refused.
+    """
+    contents = {}
+    for name, (owner, split) in dataset.named_splits().items():
+        pairs = zip(owner.texts(split.source), owner.texts(split.target), strict=True)
+        lines = "".join(f"{source}\t{target}\n" for source, target in pairs)
+        contents[Path(f"{prefix}.{name}").expanduser()] = lines.encode()
+    folder = next(iter(contents)).parent
+    try:
+        for path, content in contents.items():
+            if path.is_dir():
+                raise DataError(f"{path} is a folder. Choose another prefix.")
+            if not overwrite and path.exists() and path.read_bytes() != content:
+                raise DataError(
+                    f"{path} exists, and nothing was written. Choose another prefix, or add --overwrite."
+                )
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".hiersweep-", dir=folder) as drafts:
+            for path, content in contents.items():
+                (Path(drafts) / path.name).write_bytes(content)
+            for path in contents:
+                (Path(drafts) / path.name).replace(path)
+    except OSError as error:
+        raise DataError(
+            f"{prefix}.train cannot be written: {error.strerror}. Choose another place."
+        ) from None
+    return list(contents)
