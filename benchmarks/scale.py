@@ -57,7 +57,7 @@ def measure(runs: int, *flags: str) -> dict[str, Any]:
         figures |= {"driver_cpu_s": round(spent[driver.pid], 1), "driver_peak_mb": round(peak / 1e6)}
         if (folder / "runs/mlflow.db").exists():
             with closing(sqlite3.connect(folder / "runs/mlflow.db")) as mlflow:
-                query = "SELECT count(*) FROM runs WHERE status = 'FINISHED'"
+                query = "SELECT count(*) FROM tags WHERE key = 'status' AND value = 'finished'"
                 figures["in_mlflow"] = mlflow.execute(query).fetchone()[0]
             assert figures["in_mlflow"] == runs, figures
         return figures

@@ -70,7 +70,8 @@ class Model(Part):
         self, stack: Stack, sources: Sentences, targets: Sentences | None = None
     ) -> Iterator[tuple[Given, Buckets]]:
         listed: Any = (
-            [each] if isinstance(each, str) else None if each is None else list(each) for each in (sources, targets)
+            [each] if isinstance(each, str) else None if each is None else list(each)
+            for each in (sources, targets)
         )
         try:
             read = given(*self._data, *listed)

@@ -64,7 +64,7 @@ def test_a_users_sweep_outlives_the_laptop_and_a_worker_and_is_seen_in_mlflow(cl
     ui = Running("ui", "--port", 5123, "--no-browser", *CLUSTER, cwd=folder)
     page = ui.process.stdout.readline()
     assert page.startswith("own: http://127.0.0.1:5123/#/experiments/"), ui.messages
-    experiment = {"experiment_ids": [page.split("/")[-2]]}
+    experiment = {"experiment_ids": [page.split("/")[5]], "filter": "tags.`hiersweep.run_id` LIKE '%'"}
     runs = wait_for(
         lambda: [r for r in mlflow("runs/search", **experiment).get("runs", []) if "metrics" in r["data"]]
     )

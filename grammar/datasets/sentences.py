@@ -51,7 +51,9 @@ def given(
     if not sources:
         raise DataError("There are no sentences. Give at least one.")
     name = stored_grammar(dataset, config.grammar)
-    grammar = load_grammar(name if name in BUNDLED or dataset.grammar_text or Path(name).is_file() else NO_GRAMMAR)
+    grammar = load_grammar(
+        name if name in BUNDLED or dataset.grammar_text or Path(name).is_file() else NO_GRAMMAR
+    )
     if grammar.words != dataset.vocabulary[: len(grammar.words)] or not grammar.classes:
         name, grammar = NO_GRAMMAR, replace(load_grammar(NO_GRAMMAR), words=dataset.vocabulary)
     config = config.changed(grammar=name, shots=0, max_source_length=None)

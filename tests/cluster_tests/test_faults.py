@@ -18,7 +18,15 @@ from orchestrator.store.results import Results
 from orchestrator.store.store import Store
 from orchestrator.tracking.connection import connect
 from orchestrator.tracking.mirror import RUN_ID, Mirror
-from tests.orchestrator_tests.helpers import PLAIN, ROOT, finish, start, sweep_file, wait_for
+from tests.orchestrator_tests.helpers import (
+    PLAIN,
+    ROOT,
+    WITHOUT_SUMMARIES,
+    finish,
+    start,
+    sweep_file,
+    wait_for,
+)
 
 PINNED = Options(ray=False, mlflow=False, cohort=3, device="cpu")
 
@@ -207,7 +215,7 @@ def test_training_does_not_wait_for_mlflow_which_catches_up_later(store, plan, m
     assert "MLflow is not being updated" in capsys.readouterr().err
 
     def mirrored():
-        runs = client.search_runs([experiment])
+        runs = client.search_runs([experiment], WITHOUT_SUMMARIES)
         return sorted((run.data.tags[RUN_ID], run.info.status) for run in runs)
 
     train(store, plan, options)

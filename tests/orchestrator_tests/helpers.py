@@ -25,6 +25,7 @@ TINY = {
     "gen_size": 20,
 }
 IN_PROCESS = hiersweep.Options(ray=False, mlflow=False)
+WITHOUT_SUMMARIES = "tags.`hiersweep.run_id` LIKE '%'"
 PLAIN = ("--no-ray", "--no-mlflow")
 
 

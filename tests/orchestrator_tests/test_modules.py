@@ -13,7 +13,7 @@ from hiersweep import InputError
 from models.family import FAMILIES
 from orchestrator.store.store import Store
 
-from .helpers import IN_PROCESS, ROOT, json_command, sweep_file, tiny
+from .helpers import WITHOUT_SUMMARIES, IN_PROCESS, ROOT, json_command, sweep_file, tiny
 from .test_training import train, weights
 
 HEAD = "import hiersweep, torch\nfrom torch import nn\nfrom typing import Literal\n"
@@ -116,7 +116,7 @@ def test_it_trains_through_ray_into_mlflow_as_it_does_in_process_and_is_evaluate
     assert_frame_equal(runs, hiersweep.load_runs(sweep, tmp_path / "again"))
     from mlflow import MlflowClient
 
-    mirrored = MlflowClient(f"sqlite:///{tmp_path}/runs/mlflow.db").search_runs(["1"])
+    mirrored = MlflowClient(f"sqlite:///{tmp_path}/runs/mlflow.db").search_runs(["1"], WITHOUT_SUMMARIES)
     assert [run.data.params["depth"] for run in mirrored] == ["2", "2"]
 
     import grammar

@@ -12,7 +12,7 @@ from orchestrator.store.store import Store
 from orchestrator.tracking.connection import connect
 from orchestrator.tracking.mirror import Mirror
 
-from .helpers import tiny
+from .helpers import WITHOUT_SUMMARIES, tiny
 from .test_training import train
 
 
@@ -49,7 +49,10 @@ def test_a_new_or_edited_metric_trains_nothing_and_is_saved(store, monkeypatch):
 def test_mlflow_follows_an_edited_metric(store):
     for value in (1, 2):
         Mirror(Store(store)).sync(hiersweep.plan(measured(store, value)))
-        assert [run.data.metrics["gen_mine"] for run in connect(Store(store)).search_runs(["1"])] == [value]
+        assert [
+            run.data.metrics["gen_mine"]
+            for run in connect(Store(store)).search_runs(["1"], WITHOUT_SUMMARIES)
+        ] == [value]
 
 
 def test_rescoring_is_saved(store, monkeypatch):

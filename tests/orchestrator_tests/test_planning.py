@@ -10,8 +10,9 @@ import hiersweep
 from grammar import grammar_path
 from hiersweep import InputError
 from orchestrator.spec.documents import bundled
+from orchestrator.spec.parts import BUILT_IN
 from orchestrator.spec.selection import parse_flags
-from orchestrator.spec.settings import SETTINGS, cell_value
+from orchestrator.spec.settings import cell_value
 from sweeps.published import published_conditions
 
 from .helpers import ROOT, command, json_command
@@ -234,4 +235,4 @@ def test_a_users_file_that_hides_a_package_is_named(tmp_path):
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs" / "settings.md").read_text()
-    assert [name for name in SETTINGS if f"| `{name}` |" not in page] == []
+    assert [name for name in BUILT_IN.settings if f"| `{name}` |" not in page] == []

@@ -18,7 +18,7 @@ from orchestrator.spec.settings import cell_value
 from orchestrator.store.store import Store
 from orchestrator.tracking.connection import connect
 
-from .helpers import command, finish, running, start, sweep_file, wait_for
+from .helpers import WITHOUT_SUMMARIES, command, finish, running, start, sweep_file, wait_for
 
 ARGUMENTS = ("tiny.yaml", "--cohort", 2, "--checkpoint-seconds", 0.5, "--json")
 
@@ -28,7 +28,7 @@ def mlflow_runs(store):
         return []
     client = connect(store)
     experiment = client.get_experiment_by_name("tiny")
-    return client.search_runs([experiment.experiment_id]) if experiment else []
+    return client.search_runs([experiment.experiment_id], WITHOUT_SUMMARIES) if experiment else []
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +165,10 @@ def test_the_summary_and_the_report_are_attached_to_the_sweep(story):
     assert {"index.html", "summary.csv"} <= {file.path for file in client.list_artifacts(report.info.run_id)}
 
 
-def test_the_ui_shows_the_sweeps_runs_and_their_curves(story, browser):
+def test_the_ui_ranks_the_conditions_by_their_median_and_opens_a_seeds_curve(story, browser):
+    medians = hiersweep.load_runs(story.sweep, story.folder / "runs").group_by("hidden_size").median()
+    medians = medians.sort("gen_hierarchical", descending=True)
+    assert medians["gen_hierarchical"].n_unique() == 2
     page = browser.new_page(viewport={"width": 1440, "height": 900})
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -178,10 +181,20 @@ def test_the_ui_shows_the_sweeps_runs_and_their_curves(story, browser):
         page.set_default_timeout(120_000)
         page.route(lambda url: not url.startswith((origin, "blob:", "data:")), lambda route: route.abort())
         page.goto(address)
-        page.get_by_role("link", name="hidden_size=9, seed=1").wait_for()
-        assert page.get_by_role("link", name="hidden_size=").count() == 4
+        conditions = page.get_by_role("link", name=re.compile(r"^hidden_size=\d+$"))
+        conditions.nth(1).wait_for()
+        shown = sorted(conditions.all(), key=lambda link: link.bounding_box()["y"])
+        assert [link.inner_text() for link in shown] == [
+            f"hidden_size={size}" for size in medians["hidden_size"]
+        ]
+        page.get_by_role("columnheader", name="median_gen_hierarchical").first.wait_for()
         page.screenshot(path=story.folder / "runs.png")
-        page.get_by_role("link", name="hidden_size=9, seed=1").click()
+        seed = page.get_by_role("link", name="hidden_size=9, seed=1")
+        if not seed.count():
+            page.get_by_role("row").filter(has_text="hidden_size=9").locator(
+                "button, [class*=xpander]"
+            ).first.click()
+        seed.click()
         page.get_by_role("tab", name="Model metrics").click()
         page.get_by_role("searchbox").or_(page.get_by_placeholder("Search metric charts")).first.fill(
             "train_loss"
