@@ -6,7 +6,7 @@ it as the commands do: `set={"hidden_size": 64}`, `where={"cell": ["gru", "tree"
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -14,19 +14,22 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from grammar.metrics.metric import metric
 from models.families.module import model
 from orchestrator.console import Note, tell
-from orchestrator.errors import ClusterError, InputError, StoreError
+from orchestrator.errors import ClusterError, InputError, StoreError, suggest
 from orchestrator.execution.options import Options
 from orchestrator.planning import every_run, open_plan
 from orchestrator.spec.combining import selected
 from orchestrator.spec.documents import Node
 from orchestrator.spec.plans import Plan
 from orchestrator.spec.selection import select
+from orchestrator.spec.style import restyled
 from orchestrator.spec.sweeps import Sweep, read_sweep
 from orchestrator.store.store import Store
 
 if TYPE_CHECKING:
+    import altair
     import polars as pl
 
+    from orchestrator.analysis.results import Results
     from orchestrator.execution.driver import Outcome
     from orchestrator.loaded_model import Model
     from orchestrator.loading import Loader
@@ -41,6 +44,7 @@ __all__ = [
     "__version__",
     "define",
     "evaluate",
+    "figure",
     "load_curves",
     "load_model",
     "load_predictions",
@@ -183,12 +187,57 @@ def evaluate(
         raise InputError(str(error)) from None
 
 
-def report(
-    sweep: SweepLike, out: str | Path, store: str | Path = "runs", **selecting: Unpack[Selecting]
-) -> Path:
-    """Write the report, and return its page."""
-    from orchestrator.analysis.report import write_report
-
+def _results(sweep: SweepLike, store: str | Path, selecting: Selecting, style: Mapping[str, Any]) -> Results:
     results = (loader := _load(store, _plan(sweep, store, selecting))).results()
     tell(note for note in results.notes if note not in loader.plan.notes)
-    return write_report(results, Path(out))
+    results.style = restyled(results.style, "{}", **style)
+    return results
+
+
+def report(
+    sweep: SweepLike,
+    out: str | Path,
+    store: str | Path = "runs",
+    *,
+    metric: str | None = None,
+    labels: Mapping[Any, str] | None = None,
+    order: str | Sequence[Any] | None = None,
+    width: str | None = None,
+    **selecting: Unpack[Selecting],
+) -> Path:
+    """Write the report, and return its page. The four choices outrank those of the sweep's `analysis`."""
+    from orchestrator.analysis.report import write_report
+
+    style = {"metric": metric, "labels": labels, "order": order, "width": width}
+    return write_report(_results(sweep, store, selecting, style), Path(out))
+
+
+def figure(
+    sweep: SweepLike,
+    name: str | None = None,
+    store: str | Path = "runs",
+    *,
+    metric: str | None = None,
+    labels: Mapping[Any, str] | None = None,
+    order: str | Sequence[Any] | None = None,
+    width: str | None = None,
+    **selecting: Unpack[Selecting],
+) -> altair.TopLevelMixin:
+    """A figure of the sweep's report as an Altair chart that holds its data. Without a name it is the first.
+
+    `sweep` may also be the folder of any report, such as a search's. Its figures are then as they were written.
+    """
+    from orchestrator.analysis.charts import as_chart
+    from orchestrator.analysis.report import figure_spec
+
+    style = {"metric": metric, "labels": labels, "order": order, "width": width}
+    if isinstance(sweep, Sweep) or not (Path(sweep) / "index.html").is_file():
+        return as_chart(figure_spec(_results(sweep, store, selecting, style), name))
+    files = {path.name.partition(".")[0]: path for path in Path(sweep).glob("figures/*.vl.json")}
+    if selecting or any(style.values()):
+        raise InputError(
+            f"{sweep} is a written report, whose figures cannot be changed. Name the sweep instead."
+        )
+    if name not in files:
+        raise InputError(f"{sweep} has no figure {name!r}. {suggest(str(name), files)}".strip())
+    return as_chart(files[name].read_text(encoding="utf-8"))

@@ -9,18 +9,20 @@ import polars as pl
 import grammar
 from grammar.language.cfg import BUNDLED
 from orchestrator import scoring
-from orchestrator.analysis.results import Results, Row, pooling_notes
+from orchestrator.analysis.published import table_follows_protocol
+from orchestrator.analysis.results import Results, pooling_notes
 from orchestrator.console import tell
 from orchestrator.data_notes import data_notes
 from orchestrator.errors import Damaged
 from orchestrator.spec.plans import Plan
 from orchestrator.spec.runs import Run
-from orchestrator.spec.settings import SETTINGS, cell_value
+from orchestrator.spec.settings import cell_value
 from orchestrator.store import tables
 from orchestrator.store.left_out import left_out_notes
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 from orchestrator.store.superseded import superseded_notes
+from orchestrator.worked import worked_example
 
 _TYPES = {int: pl.Int64, float: pl.Float64, bool: pl.Boolean, str: pl.String, list: pl.String}
 _MEASURES = {
@@ -131,6 +133,8 @@ class Loader:
         own = any(
             p.extensions or any(p.unfiled.values()) or p.inert for p in {run.parts: None for run in plan.runs}
         )
+        tasks = {(run.settings["task"], run.settings["grammar"]): run for run in self._runs.values()}.values()
+        worked = (worked_example(self._store, run, self._headline(run) or "") for run in tasks)
         edited = {name for name in BUNDLED if not grammar.is_unedited(name)}
         return Results(
             plan.name,
@@ -141,18 +145,9 @@ class Loader:
             plan.quick,
             self.curves,
             lambda run_id: self.predictions([run_id]).drop("run_id"),
-            lambda row: not own and row["grammar"] not in edited and _papers_training(row),
+            lambda row: not own and row["grammar"] not in edited and table_follows_protocol(row),
             self._notes,
             plan.gen_sets,
+            list(dict.fromkeys(filter(None, worked))),
+            plan.analysis,
         )
-
-
-def _papers_training(row: Row) -> bool:
-    from orchestrator.analysis.published import table_follows_protocol
-
-    later = all(
-        row[name] in (*setting.frozen, None)
-        for name, setting in SETTINGS.items()
-        if setting.frozen and name != "track_generalization"
-    )
-    return later and table_follows_protocol(row)

@@ -1,7 +1,7 @@
 """The `report` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -44,8 +44,32 @@ def report(
         list[str] | None, typer.Argument(metavar="[SWEEP]...", help="More sweeps, to compare.")
     ] = None,
     experiment: flags.Experiment = None,
+    metric: Annotated[
+        str | None, typer.Option("--metric", help="The metric of the figures and of table.tex.")
+    ] = None,
+    labels: Annotated[
+        list[str] | None,
+        typer.Option("--label", metavar="NAME=TEXT", help="What to call a value, setting or metric."),
+    ] = None,
+    order: Annotated[
+        str | None,
+        typer.Option(
+            "--order", metavar="VALUE,VALUE", help="The conditions' order: their values, or median."
+        ),
+    ] = None,
+    width: Annotated[
+        str | None,
+        typer.Option("--width", help="Of the figures' files: one-column or two-column (the default)."),
+    ] = None,
 ) -> None:
     """Write a sweep's tables, statistics, figures and page."""
+    from orchestrator.spec.selection import split_flag
+    from orchestrator.spec.style import restyled
+
+    style: dict[str, Any] = {"metric": metric, "width": width, "order": order and order.split(",")}
+    style["labels"] = dict(split_flag(text, "--label")[:2] for text in labels or ())
+    asked = restyled({}, "--{}", **style)
+    tell(["--width has no effect with --no-figures. Remove one of the two."] * bool(width and no_figures))
     if bool(name) == bool(table):
         raise InputError("Name a sweep, or give --table FILE --by COLUMN,COLUMN; one of the two.")
     if table and cluster:
@@ -63,6 +87,7 @@ def report(
         results = read_table(
             table, [column.strip() for column in by.split(",") if column.strip()], where or ()
         )
+        results.style = asked
         return _write(results, out, not no_figures, as_json)
     if by:
         raise InputError("--by goes with --table. A sweep's conditions come from its file.")
@@ -87,7 +112,7 @@ def report(
 
     opened = Store(store).require()
     results = Loader(opened, plan, rescore).results()
-    out = out or _default_out(plan)
+    results.style, out = restyled(results.style, "--{}", **style), out or _default_out(plan)
     _write(results, out, not no_figures, as_json)
     tell(
         ["--experiment has no effect, since MLflow is left out. Remove it."]

@@ -11,7 +11,7 @@ import numpy as np
 
 import grammar
 from grammar.datasets.gen_sets import GenSet
-from grammar.metrics.scoring import Metrics
+from grammar.metrics.scoring import PARTIAL_CREDIT_PAPER, Metrics
 from models.family import ModelError
 from orchestrator.console import tell
 from orchestrator.errors import Damaged, InputError, StoreError
@@ -129,8 +129,13 @@ class Rescorer:
         base = self._read(record, self._key)
         # Release 0.1.0 named no headline, and let gen_hierarchical count examples that do not tell the rules apart.
         overcounted = not record.headline and not grammar.is_bundled(run.data)
+        # It had no test_partial either.
+        incomplete = not record.headline and run.settings["grammar"] == PARTIAL_CREDIT_PAPER
         if not base and (
-            self._force or overcounted or any(getattr(record, k) != v for k, v in self._versions.items())
+            self._force
+            or overcounted
+            or incomplete
+            or any(getattr(record, k) != v for k, v in self._versions.items())
         ):
             if self._parts.inert:
                 self._without_code("Bringing some runs' scores up to date")

@@ -1,8 +1,11 @@
 """Figures reported in the two papers, keyed by this project's settings.
 
 M20: R. Thomas McCoy, Robert Frank and Tal Linzen (2020), "Does syntax need to grow on trees?", TACL 8.
-`published.csv` was computed from the per-run results on that paper's website.
 M21: Karl Mulligan, Robert Frank and Tal Linzen (2021), "Structure here, bias there", SCiL 4.
+Shikhar Murty, Pratyusha Sharma, Jacob Andreas and Christopher Manning (2023), "Grokking of hierarchical structure in
+vanilla Transformers", ACL.
+
+results/derive_published.py computes the tables in published_tables/ from the authors' own per-run results.
 """
 
 import csv
@@ -24,6 +27,8 @@ SETTINGS = (
 )
 COMMON = {"grammar": "mccoy2020", "hidden_size": 256, "learning_rate": 0.001}
 RUNS = 100  # in each condition of M20
+BAND_RUNS = (6, 8, 10, 14, 20, 30, 50, 100)
+BAND_LEVEL = 0.95
 MEDIAN_RANK = 38  # the 38th and 63rd of 100 values enclose the true median at least 98.8% of the time
 
 # M20: a GRU with location attention on questions, one run at each of 100 values in the range.
@@ -35,6 +40,7 @@ SPEARMAN = {
 SPEARMAN_RANGE = {"hidden_size": (60, 357), "learning_rate": (0.0001, 0.00208)}
 
 M21_TEST_EXACT = 0.97
+M21_TEST_PARTIAL = 0.99
 
 # M21: differences of mean gen_exact, by target task and side task. "none": reported as absent.
 ADVANTAGES: dict[tuple[str, str], dict[str, float | str]] = {
@@ -49,7 +55,7 @@ ADVANTAGES: dict[tuple[str, str], dict[str, float | str]] = {
 SIDE_TASK_CONDITIONS = 7  # for each target task
 FEW_SHOT = {
     "passive": {0: 0.76, 10: -0.01, 100: 0.09, 1000: 0.19},
-    "question": {0: 0.36, 10: 0.19, 100: 0.40, 1000: 0.55},
+    "question": {0: 0.36, 5: 0.11, 10: 0.19, 100: 0.40, 1000: 0.55},
     "tense": {0: 0.08, 10: 0.02, 100: 0.09, 1000: 0.66},
 }
 
@@ -74,23 +80,56 @@ class Condition:
     draft: bool
     """The figures come from a draft of the website, and may differ from the paper's."""
     metrics: dict[str, Spread]
+    bands: dict[str, dict[int, tuple[float, float]]]
+    """For each metric and some numbers of runs, where the median of that many new runs is to be expected."""
+    means: dict[str, float]
+    """Of the kinds of error."""
+
+
+def _rows(name: str) -> list[dict[str, str]]:
+    lines = files("sweeps").joinpath(name).read_text(encoding="utf-8").splitlines()
+    return list(csv.DictReader(line for line in lines if not line.startswith("#")))
 
 
 @cache
 def mccoy2020() -> tuple[Condition, ...]:
     """The 42 conditions of M20."""
-    lines = files("sweeps").joinpath("published.csv").read_text(encoding="utf-8").splitlines()
     found: dict[tuple[str, ...], Condition] = {}
     words = {"": None, "true": True, "false": False}
-    for row in csv.DictReader(line for line in lines if not line.startswith("#")):
+    for row in _rows("published.csv"):
         settings = {name: words.get(row[name], row[name]) for name in SETTINGS} | {
             "side_tasks": row["side_tasks"]
         }
         condition = found.setdefault(
-            tuple(row[n] for n in SETTINGS), Condition(settings, row["draft"] == "true", {})
+            tuple(row[n] for n in SETTINGS), Condition(settings, row["draft"] == "true", {}, {}, {})
         )
         condition.metrics[row["metric"]] = Spread(*(float(row[field.name]) for field in fields(Spread)))
+    for row in _rows("published_tables/bands.csv"):
+        found[tuple(row[n] for n in SETTINGS)].bands[row["metric"]] = {
+            runs: (float(row[f"low_{runs}"]), float(row[f"high_{runs}"])) for runs in BAND_RUNS
+        }
+    for row in _rows("published_tables/errors.csv"):
+        means = {name: float(value) for name, value in row.items() if name not in SETTINGS and value}
+        found[tuple(row[n] for n in SETTINGS)].means.update(means)
     return tuple(found.values())
+
+
+@cache
+def grid_medians() -> dict[tuple[str, float, str, str], float | None]:
+    """M20's two grid tables, by setting, value, cell and attention. None: the models did not learn the task."""
+    found = {}
+    for row in _rows("published_tables/grids.csv"):
+        place = row.pop("setting"), float(row.pop("value"))
+        for model, median in row.items():
+            cell, attention = model.split()
+            found[*place, cell, attention] = float(median) if median else None
+    return found
+
+
+def murty2023() -> list[dict[str, Any]]:
+    """The quartiles of gen_hierarchical over 20 seeds, by task, layers and step."""
+    rows = _rows("published_tables/murty2023.csv")
+    return [{name: value if name == "task" else float(value) for name, value in row.items()} for row in rows]
 
 
 def published_conditions() -> list[dict[str, Any]]:

@@ -52,3 +52,32 @@ def browser():
         browser = playwright.chromium.launch(executable_path=path, args=QUIET)
         yield browser
         browser.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report. Any console message or request beyond the file fails the test."""
+    from tests.analysis_tests.browsing import settled
+
+    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    problems = []
+
+    def only_files(route):
+        if route.request.url.startswith("file:"):
+            route.continue_()
+        else:
+            problems.append(route.request.url)
+            route.abort()
+
+    page.route("**/*", only_files)
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(str(error)))
+
+    def visit(path):
+        page.goto("about:blank")
+        page.goto(path if isinstance(path, str) else path.as_uri())
+        return settled(page)
+
+    yield visit
+    page.close()
+    assert problems == []

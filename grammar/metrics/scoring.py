@@ -21,6 +21,8 @@ from grammar.tasks.task import Example
 METRICS_VERSION = 1
 """Raise it when a change alters a built-in task's metrics."""
 
+PARTIAL_CREDIT_PAPER = "mulligan2021"
+
 Metrics = Mapping[str, Metric]
 
 _DELETED = {"1": "the first auxiliary", "2": "the second auxiliary", "n": "no auxiliary"}
@@ -28,6 +30,7 @@ _PREPOSED = {"1": "the first", "2": "the second", "o": "one that is not in the i
 METRICS: dict[str, str] = {
     "test_exact": "The test output is the target, word for word.",
     "test_pos": "The test output has the target's parts of speech.",
+    "test_partial": "In Mulligan et al.'s language, the task's headline metric on the transformed test examples.",
     "gen_hierarchical": "The task's headline metric, on the gen examples where it tells the two rules apart.",
     "gen_exact": "The gen output is the target, word for word.",
     "gen_pos": "The gen output has the target's parts of speech.",
@@ -93,6 +96,8 @@ def score(
     for name, metric in metrics.items():
         values = [value for value in _apply(name, metric.function, pairs) if value is not None]
         counts |= {name: Count(_total(name, values), len(values))} if values else {}
+    if split_name == "test" and with_task and dataset.paper == PARTIAL_CREDIT_PAPER:
+        counts |= _partial_credit(dataset, chosen, pairs)
     if split_name == "gen" and with_task:
         task = dataset.target_task
         counts |= _tally(_apply(f"of the task {dataset.task}", task.metrics, pairs))
@@ -105,6 +110,16 @@ def score(
                 counts["hierarchical"] = Count(_total(task.headline, values), len(values))
     named = {f"{split_name}_{name}": count for name, count in counts.items()}
     return {name: named[name] for name in METRICS if name in named} | named
+
+
+def _partial_credit(
+    dataset: Dataset, rows: Array, pairs: list[tuple[Example, list[str]]]
+) -> dict[str, Count]:
+    if not (credit := dataset.target_task.partial_credit):
+        return {}
+    marker = dataset.vocabulary.index(dataset.markers[dataset.task][0])
+    transformed = compress(pairs, (dataset.splits["test"].source[rows] == marker).any(axis=1))
+    return dict(zip(["partial"], _tally([credit(*pair) for pair in transformed]).values(), strict=False))
 
 
 def _headlines(dataset: Dataset, metrics: Metrics, pairs: list[tuple[Example, list[str]]]) -> list[Any]:

@@ -49,4 +49,5 @@ TASKS["passive"] = Task(
     withheld=subject_holds_second_noun,
     metrics=metrics,
     headline="object_np",
+    partial_credit=metrics,
 )

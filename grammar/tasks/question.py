@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from grammar.language.trees import Tree, join
 from grammar.tasks.syntax import SHAPES, first, leaves_of, main_auxiliary, shape, subject
-from grammar.tasks.task import TASKS, Differ, Example, Task
+from grammar.tasks.task import TASKS, Differ, Example, Task, first_word
 
 EDITS = tuple(f"d{deleted}p{preposed}" for deleted in "12n" for preposed in "12o")
 _NO_EDIT = dict.fromkeys((*EDITS, "other"), False)
@@ -86,6 +86,7 @@ _QUESTION = Task(
     gen=auxiliaries_differ,
     metrics=metrics,
     facts=facts,
+    partial_credit=first_word,
     withhold={"differing_auxiliaries": auxiliaries_differ},
 )
 _MCCOY = replace(_QUESTION, gen=two_of_opposite_polarity, balance="subject", train_first=True)

@@ -77,6 +77,8 @@ class Task:
     balance: str | None = None
     train_first: bool = False
     by_paper: Mapping[str, Task] = field(default_factory=dict)  # for a grammar with a `#: paper NAME` line
+    # Mulligan et al.'s partial credit for a transformed test example, which has no facts. Their language alone gets it.
+    partial_credit: Callable[[Example, list[str]], Mapping[str, bool]] | None = None
 
 
 TASKS: dict[str, Task] = {}

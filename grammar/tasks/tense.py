@@ -93,6 +93,15 @@ def main_auxiliary_metrics(example: Example, output: list[str]) -> dict[str, boo
     return {"main_auxiliary": output[place : place + 1] == [example.target[place]]}
 
 
+def unparsed_main_auxiliary(example: Example, output: list[str]) -> dict[str, bool]:
+    """Each relative clause has one auxiliary, so the main one is the first that no relativizer accounts for."""
+    open_clauses = 0
+    for place, tag in enumerate(map(example.lexicon.tag.get, example.target)):
+        if (open_clauses := open_clauses + (tag == "Rel") - (tag == "Aux")) < 0:
+            return main_auxiliary_metrics(example._replace(facts={"main": place}), output)
+    return {}
+
+
 _TENSE = Task(
     markers=("present", "past"),
     hierarchical=agree_with_subject,
@@ -102,5 +111,7 @@ _TENSE = Task(
     headline="main_verb",
     facts=facts,
 )
-_MULLIGAN = replace(_TENSE, metrics=main_auxiliary_metrics, headline="main_auxiliary")
+_MULLIGAN = replace(
+    _TENSE, metrics=main_auxiliary_metrics, headline="main_auxiliary", partial_credit=unparsed_main_auxiliary
+)
 TASKS["tense"] = replace(_TENSE, by_paper={"mulligan2021": _MULLIGAN})

@@ -8,6 +8,7 @@ import polars as pl
 
 from orchestrator.analysis.formats import unguard
 from orchestrator.analysis.results import TRAINING_MEASURES, is_metric
+from orchestrator.spec.parts import BUILT_IN
 
 TEXT = {"run_id", "status", "error", "grammar", "task", "side_tasks", "attention", "data_files"}
 NUMBERS = {"hidden_size", "learning_rate", "shots", *TRAINING_MEASURES}
@@ -51,6 +52,14 @@ def _number(cell: str, mark: str | None) -> int | float:
     return int(text) if re.fullmatch(r"[+-]?\d+", text) else float(text)
 
 
+def _are_labels(name: str, numbers: dict[str, int | float]) -> bool:
+    """Whether cells of an unknown column would become one as numbers, as the versions 1.1 and 1.10 would."""
+    if is_metric(name) or name in NUMBERS or name in BUILT_IN.settings:
+        return False
+    spellings = {re.sub(r"[.,]0+$", "", cell) for cell in numbers}  # 2 and 2.0 are one number in any reading
+    return len(spellings) > len(set(numbers.values()))
+
+
 def typed(name: str, cells: Sequence[str], mark: str | None) -> pl.Series:
     """A column of numbers, truth values or text. Raises BadCell where a column must hold numbers."""
     distinct = dict.fromkeys(cells)
@@ -66,6 +75,8 @@ def typed(name: str, cells: Sequence[str], mark: str | None) -> pl.Series:
         else:
             if name in ("hidden_size", "shots"):  # pandas writes 64.0 once a column has a gap
                 numbers = {cell: int(n) if n % 1 == 0 else n for cell, n in numbers.items()}
+            if _are_labels(name, numbers):
+                return pl.Series(name, [cell if cell in numbers else None for cell in cells], pl.String)
             whole = not is_metric(name) and all(isinstance(number, int) for number in numbers.values())
             # A float would merge long integers, which are names rather than amounts.
             if not whole or all(abs(number) < 2**63 for number in numbers.values()):

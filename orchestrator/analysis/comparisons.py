@@ -8,7 +8,7 @@ import polars as pl
 
 from orchestrator.analysis import inference
 from orchestrator.analysis.conditions import Conditions, Series
-from orchestrator.analysis.published import published_correlation
+from orchestrator.analysis.published_figures import published_correlation
 from orchestrator.analysis.results import Row
 
 ALL_PAIRS_UP_TO = 50  # conditions

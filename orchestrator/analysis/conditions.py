@@ -1,6 +1,6 @@
 """Runs grouped into conditions: the cleaned table that every statistic and figure starts from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from orchestrator.analysis.results import HEADLINES, LEARNED, TRAINING_MEASURES, Results, Row, is_metric
+from orchestrator.analysis.words import WORKED, Worked
+from orchestrator.errors import InputError, suggest
 from orchestrator.spec.paths import short_names
 
 FINISHED = pl.col("status") == "finished"
@@ -69,8 +71,20 @@ class Conditions:
             others = [*self.gen_set_scores.values(), *(m for m in self.measures[3:] if m.startswith("gen_"))]
             self.headline = next((m for m in others if m in self.measures), self.headline)
 
+        self.metric: str = results.style.get("metric", self.headline)
+        """The one that the page opens on, and that the figures' files show."""
+        if self.metric not in self.measures and "finished" in runs["status"]:
+            raise InputError(
+                f"No run here has the metric {self.metric!r}. {suggest(self.metric, self.measures)}"
+            )
+        self.metric = self.metric if self.metric in self.measures else self.headline
+        self._labels: Mapping[str, str] = results.style.get("labels", {})
+
         if by:
-            self.table = _in_order(runs.select(by).unique(maintain_order=True)).with_row_index("_condition")
+            table = _in_order(runs.select(by).unique(maintain_order=True))
+            self.table = _as_asked(table, runs, results.style.get("order", ()), self.metric).with_row_index(
+                "_condition"
+            )
             self.runs = runs.join(self.table, on=by, how="left", nulls_equal=True, maintain_order="left")
         else:
             self.table = pl.DataFrame({"_condition": [0]}, schema={"_condition": pl.UInt32})
@@ -117,7 +131,68 @@ class Conditions:
 
     @cached_property
     def labels(self) -> list[str]:
-        return distinct_labels(self.settings)
+        """A condition that is scored against the linear rule says so, since it would top a ranking by `gen`."""
+        runs, labels = self.runs, self.distinct_labels(self.settings)
+        if "evidence" in runs.columns:
+            linear = runs.filter(pl.col("evidence").cast(pl.String) == "linear")
+        else:
+            unscored = (pl.col("gen").count() > 0) & (pl.col("gen_hierarchical").count() == 0)
+            linear = runs.filter(unscored.over("_condition") & bool(runs["gen_hierarchical"].count()))
+        marked = set(linear["_condition"]) if "evidence" not in self.axes else set()
+        return [text + " (taught the linear rule)" * (c in marked) for c, text in enumerate(labels)]
+
+    def shown(self, value: Any) -> str:
+        return self._labels.get(show(value), show(value))
+
+    def label(self, settings: Row) -> str:
+        return label(settings, self._labels)
+
+    def distinct_labels(self, rows: Sequence[Row]) -> list[str]:
+        """Plots group by label, so two conditions must never share one."""
+        for style in (self.label, _spelled_out):
+            labels = [self._labels.get(text, text) for text in map(style, rows)]
+            if len(set(labels)) == len(labels):
+                return labels
+        return [f"{text} ({number})" for number, text in enumerate(labels, 1)]
+
+    @cached_property
+    def worked(self) -> list[Worked]:
+        """A table does not hold its sentences, so it gets those of the built-in tasks that it seems to have."""
+        if self.results.worked is not None:
+            return self.results.worked
+        runs = self.runs
+        tasks = set(runs["task"].cast(pl.String).str.to_lowercase()) if "task" in runs.columns else None
+        found = {key: each for key, each in WORKED.items() if tasks is None or key[0] in tasks}
+        scored = {key: each for key, each in found.items() if key[1] in self.measures}
+        return list(
+            (
+                scored or ({task: each for (task, _), each in reversed(found.items())} if tasks else {})
+            ).values()
+        )
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        """The user's labels, and what the headline metric counts if that is one thing."""
+        own = {each.title for each in self.worked}
+        return ({"gen_hierarchical": own.pop()} if len(own) == 1 else {}) | dict(self._labels)
+
+    def style_notes(self) -> list[str]:
+        """On the labels and the order that name nothing here."""
+        values = {show(value) for row in self.settings for value in row.values()}
+        known = {
+            *values,
+            *self.axes,
+            *self.measures,
+            *self.results.gen_sets,
+            *map(label, self.settings),
+            "train_loss",
+        }
+        order = [each for each in self.results.style.get("order", ()) if each not in {*values, "median"}]
+        return [
+            f"The {what} {name!r} has no effect, since nothing here has that name. {suggest(name, sorted(known))}"
+            for what, names in (("label for", self._labels.keys() - known), ("order's value", order))
+            for name in sorted(names)
+        ]
 
     def values(self, metric: str) -> list[np.ndarray]:
         """The finished runs' values, an array for each condition."""
@@ -172,6 +247,26 @@ def _in_order(conditions: pl.DataFrame) -> pl.DataFrame:
     return ranked.sort(["_position", *numeric]).drop("_position")
 
 
+def _as_asked(
+    conditions: pl.DataFrame, runs: pl.DataFrame, order: Sequence[str], metric: str
+) -> pl.DataFrame:
+    """By the listed values, each setting in the order of its first mention. `median` puts the highest first."""
+    keys: list[pl.Series] = []
+    shown = {column.name: [show(value) for value in column] for column in conditions}
+    for name in dict.fromkeys(n for each in order for n in [*shown, ""] if each in shown.get(n, ["median"])):
+        if name:
+            keys.append(pl.Series([[*order, value].index(value) for value in shown[name]]))
+        else:
+            medians = runs.group_by(conditions.columns).agg(_median=-pl.median(metric))
+            keys.append(
+                conditions.join(medians, on=conditions.columns, nulls_equal=True, maintain_order="left")[
+                    "_median"
+                ]
+            )
+    ranks = [pl.lit(key.alias(f"_{place}")) for place, key in enumerate(keys)]
+    return conditions.sort(ranks, nulls_last=True, maintain_order=True) if ranks else conditions
+
+
 def show(value: Any) -> str:
     """A setting's value as one line of text."""
     if isinstance(value, bool):
@@ -181,24 +276,17 @@ def show(value: Any) -> str:
     return "".join(c if c.isprintable() else " " for c in ("" if value is None else str(value)))
 
 
-def label(settings: Row) -> str:
+def label(settings: Row, labels: Mapping[str, str] | None = None) -> str:
     """A short name for a condition, such as `question · gru · location attention`."""
-    settings = dict(settings)
+    settings, labels = dict(settings), labels or {}
     if settings.get("encoder") and settings.get("decoder"):
         decoder = settings.pop("decoder")
         if decoder != settings["encoder"]:
-            settings["encoder"] = f"{settings['encoder']} → {decoder}"
-    parts = dict.fromkeys(filter(None, (_phrase(name, value) for name, value in settings.items())))
+            settings["encoder"] = " → ".join(
+                labels.get(side, side) for side in map(show, (settings["encoder"], decoder))
+            )
+    parts = dict.fromkeys(filter(None, (_phrase(name, value, labels) for name, value in settings.items())))
     return " · ".join(parts) or _spelled_out(settings)
-
-
-def distinct_labels(rows: Sequence[Row]) -> list[str]:
-    """Plots group by label, so two conditions must never share one."""
-    for style in (label, _spelled_out):
-        labels = [style(row) for row in rows]
-        if len(set(labels)) == len(labels):
-            return labels
-    return [f"{text} ({number})" for number, text in enumerate(labels, 1)]
 
 
 def _spelled_out(settings: Row) -> str:
@@ -214,14 +302,17 @@ def side_tasks(value: Any) -> tuple[str, str]:
     return " + ".join(side.partition(":")[0] for side in sides), rules.pop()
 
 
-def _phrase(name: str, value: Any) -> str:
+def _phrase(name: str, value: Any, labels: Mapping[str, str]) -> str:
+    if show(value) in labels:
+        return labels[show(value)]
+    title = labels.get(name, show(name).replace("_", " "))
     if name == "side_tasks":
         tasks, rule = side_tasks(value)
         return "alone" if not value else f"with {tasks} ({rule})" if rule else f"with {tasks}"
     if value is None or value is False:
         return ""
     if value is True:
-        return show(name)
+        return title
     if name in ("attention", "evidence", "parses"):
-        return f"{'no' if value == 'none' else show(value)} {name}"
-    return show(value) if isinstance(value, str) else f"{show(name)} {show(value)}"
+        return f"{'no' if value == 'none' else show(value)} {title}"
+    return show(value) if isinstance(value, str) else f"{title} {show(value)}"

@@ -51,6 +51,25 @@ def sample_curves(conditions: Conditions) -> tuple[pl.DataFrame, str]:
     return curves, note
 
 
+def curve_bands(curves: pl.DataFrame) -> pl.DataFrame:
+    """Each condition's quartiles by step. They end where most runs have, since the rest are no fair sample."""
+    parts = {"q1": 0.25, "median": 0.5, "q3": 0.75}
+    bands = curves.group_by("_condition", "step").agg(
+        pl.len(),
+        *(
+            pl.col(m).quantile(q, "linear").alias(f"{m}_{part}")
+            for m in CURVES
+            if m in curves.columns
+            for part, q in parts.items()
+        ),
+    )
+    return (
+        bands.filter(2 * pl.col("len") >= pl.max("len").over("_condition"))
+        .drop("len")
+        .sort("_condition", "step")
+    )
+
+
 def mark_differences(target: str, output: str) -> tuple[list[str], list[str]]:
     """Each sentence in pieces that alternate: words that the other shares, words that it does not."""
     sentences = target.split(), output.split()

@@ -8,6 +8,7 @@ import polars as pl
 
 from orchestrator.analysis.conditions import Conditions, show
 from orchestrator.analysis.results import Row
+from orchestrator.analysis.words import in_words
 
 # A spreadsheet evaluates a cell that starts like this, unless an apostrophe comes first. Text that already
 # has apostrophes there gains one more, so that removing one always restores it.
@@ -83,9 +84,9 @@ def _cells(conditions: Conditions, summary: pl.DataFrame) -> tuple[list[str], li
 def _note(conditions: Conditions, summary: pl.DataFrame) -> str:
     note = (
         "Median (quartiles) over finished runs, "
-        f"and the bootstrap interval of the {conditions.headline} median. "
+        f"and the 95% interval of the {conditions.headline} median. "
         f"Learned: {conditions.accuracy} of 0.5 or more. Hierarchical: learned runs with gen_hierarchical above 0.5, "
-        "and the Wilson interval of their share."
+        "and the Clopper-Pearson interval of their share."
     )
     if summary["runs_below_half_test"].sum():
         note += " * Includes runs that did not learn the task, whose score may be chance."
@@ -108,6 +109,44 @@ def summary_latex(conditions: Conditions, summary: pl.DataFrame) -> str:
         *body,
         r"\bottomrule",
         r"\end{longtable}}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def paper_table(conditions: Conditions, summary: pl.DataFrame) -> str:
+    """A `tabular` that needs no package, and is as wide as the column or the float that holds it."""
+    metric, rows = conditions.metric, []
+
+    def number(value: float | None) -> str:
+        return "--" if value is None else f"{value:,.{0 if abs(value) >= 100 else 2}f}".replace("-", "$-$")
+
+    for row, label in zip(summary.iter_rows(named=True), conditions.labels, strict=True):
+        low, high = row[f"{metric}_ci_low"], row[f"{metric}_ci_high"]
+        median = number(row[f"{metric}_median"]) + r"\rlap{*}" * bool(row["runs_below_half_test"])
+        interval = "--" if low is None else f"[{number(low)}, {number(high)}]"
+        rows.append(
+            [
+                latex(label).replace(r"\_", r"\_\allowbreak{}"),
+                str(row["finished"]),
+                number(row["test_exact_median"]),
+                median,
+                interval,
+            ]
+        )
+    title = latex(in_words(metric, conditions.titles))
+    lines = [
+        f"% {latex(conditions.results.name)}: medians over finished runs. An interval needs six runs.",
+        "% A star marks a condition with runs that did not learn the task.",
+        r"{\footnotesize\setlength{\tabcolsep}{3pt}",
+        r"\begin{tabular}{@{}p{\dimexpr\linewidth-17em\relax}rrrc@{}}",
+        r"\hline",
+        rf" & & Test & \multicolumn{{2}}{{p{{9.5em}}@{{}}}}{{\centering {title}}} \\",
+        r"Condition & Runs & acc. & Median & 95\% CI \\",
+        r"\hline",
+        *(r"\raggedright\hangindent=1em " + " & ".join(row) + r" \tabularnewline" for row in rows),
+        r"\hline",
+        *[r"\multicolumn{5}{@{}l}{Quick runs: not results to report.} \\"] * conditions.results.quick,
+        r"\end{tabular}}",
     ]
     return "\n".join(lines) + "\n"
 

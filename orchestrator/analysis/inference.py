@@ -11,6 +11,7 @@ from orchestrator.analysis.intervals import CONFIDENCE, Z
 from orchestrator.analysis.results import Row
 
 EXACT_SPEARMAN = 8  # up to this many runs, every ordering is counted
+UNSEEN = 0.5  # how far a run of a kind that was not seen is taken to lie from the mean of a share
 
 
 def _obstacle(least: int, columns: dict[str, np.ndarray]) -> str | None:
@@ -114,7 +115,10 @@ def mann_whitney(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Row]:
 
 
 def mean_difference(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> Row:
-    """The average of the first conditions' means minus that of the second's, with Welch's interval."""
+    """The average of the first conditions' means minus that of the second's, with Welch's interval.
+
+    Seeds have rare outcomes, which a few runs miss. So for shares, each mean's variance gains that of one such run.
+    """
     result: Row = {"n_a": sum(map(len, first)), "n_b": sum(map(len, second))}
     result |= {"difference": None, "low": None, "high": None}
     groups = [*first, *second]
@@ -124,11 +128,20 @@ def mean_difference(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -
     result["difference"] = difference
     if min(map(len, groups)) < 2:
         return result | {"undefined": "no interval: needs 2 runs in each condition"}
-    if not any(np.ptp(g) for g in groups):
+    shares = all(g.min() >= 0 and g.max() <= 1 for g in groups)
+    if not shares and not any(np.ptp(g) for g in groups):
         return result | {"undefined": "no interval: the runs do not vary"}
     from scipy import stats
 
-    parts = np.array([g.var(ddof=1) / len(g) / len(side) ** 2 for side in (first, second) for g in side])
+    parts = np.array([
+        (g.var(ddof=1) / len(g) + shares * (UNSEEN / len(g)) ** 2) / len(side) ** 2
+        for side in (first, second) for g in side
+    ])  # fmt: skip
     freedom = parts.sum() ** 2 / (parts**2 / np.array([len(g) - 1 for g in groups])).sum()
     half = float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom)) * math.sqrt(parts.sum())
-    return result | {"low": difference - half, "high": difference + half, "undefined": None}
+    most = 1.0 if shares else math.inf
+    return result | {
+        "low": max(difference - half, -most),
+        "high": min(difference + half, most),
+        "undefined": None,
+    }

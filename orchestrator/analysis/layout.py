@@ -8,10 +8,12 @@ import polars as pl
 
 from grammar import METRICS
 from orchestrator.analysis.charts import Metric
-from orchestrator.analysis.conditions import Conditions, distinct_labels, show, side_tasks
+from orchestrator.analysis.conditions import Conditions, show, side_tasks
+from orchestrator.analysis.words import in_words
 
 MOST_COLUMNS = 12  # of a heat table
-LEARNED, UNLEARNED = "learned", "did not learn"
+MOST_COLOURS = 8
+LEARNED, UNLEARNED, ALONE = "learned", "did not learn", "none"
 MEANINGS = METRICS | {
     "gen": "The task's headline metric against the gen targets, whichever rule those follow.",
     "gen_variation": "The mean absolute change of gen_hierarchical from one evaluation to the next.",
@@ -47,6 +49,10 @@ class Axis:
         return len(self.levels) >= 10
 
     @property
+    def logarithmic(self) -> bool:
+        return self.levels[0] > 0 and self.levels[-1] / self.levels[0] > 30
+
+    @property
     def groups(self) -> int:
         return len(set(self.series.values()))
 
@@ -57,7 +63,7 @@ def find_axes(conditions: Conditions) -> list[Axis]:
         if not conditions.table[setting].dtype.is_numeric() or setting.endswith("seed"):
             continue
         along = conditions.along(setting)
-        labels = distinct_labels([series.held for series in along])
+        labels = conditions.distinct_labels([series.held for series in along])
         member = {c: text for series, text in zip(along, labels, strict=True) for c in series.conditions}
         member = {c: text for c, text in member.items() if conditions.settings[c][setting] is not None}
         levels = sorted({conditions.settings[c][setting] for c in member})
@@ -80,15 +86,37 @@ def find_axes(conditions: Conditions) -> list[Axis]:
 
 
 def metrics(conditions: Conditions) -> list[Metric]:
-    """What the metric picker offers, the headline first."""
+    """What the metric picker offers. The page opens on the first."""
     found = []
-    for name in dict.fromkeys([conditions.headline, *conditions.measures]):
+    for name in dict.fromkeys([conditions.metric, conditions.headline, *conditions.measures]):
         values = conditions.runs[name].drop_nulls().to_numpy()
-        if name == conditions.headline or (len(values) and name != "gen"):
+        if name in (conditions.metric, conditions.headline) or (len(values) and name != "gen"):
             low, high = float(values.min(initial=0)), float(values.max(initial=0))
             share = low >= 0 and high <= 1 and not name.endswith("_log_odds")
-            found.append(Metric(name, MEANINGS.get(name, ""), (0, 1) if share else (low, high or 1)))
+            domain = (0, 1) if share else (low, high or 1)
+            found.append(Metric(name, MEANINGS.get(name, ""), domain, in_words(name, conditions.titles)))
     return found
+
+
+def _groups(conditions: Conditions, without: list[str]) -> list[str]:
+    """For each condition, the label of its other settings."""
+    groups = conditions.grouped_without(without)
+    labels = conditions.distinct_labels([group.held for group in groups])
+    found = {c: text for group, text in zip(groups, labels, strict=True) for c in group.conditions}
+    return [found[c] for c in range(len(conditions))]
+
+
+def colouring(conditions: Conditions) -> tuple[str, list[str], list[str]]:
+    """The title of the factor that gets a colour, each condition's level of it, and each condition's panel.
+
+    It is the model if that varies, and otherwise the last setting with few enough values.
+    """
+    models = [a for a in conditions.axes if a in ("label", "cell", "encoder")]
+    for axis in (*models, *reversed(conditions.axes)):
+        levels = [conditions.shown(row[axis]) or "none" for row in conditions.settings]
+        if 1 < len(set(levels)) <= MOST_COLOURS:
+            return in_words(axis, conditions.titles) * (axis != "label"), levels, _groups(conditions, [axis])
+    return "", [], conditions.labels
 
 
 def _places(conditions: Conditions, axes: list[Axis]) -> pl.DataFrame:
@@ -100,14 +128,14 @@ def _places(conditions: Conditions, axes: list[Axis]) -> pl.DataFrame:
         columns[axis.x] = pl.Series(values, dtype=pl.Float64)
         columns[f"{axis.x}_text"] = [show(value) for value in values]
         columns[axis.group] = pl.Series([axis.series.get(c) for c in every], dtype=pl.String)
-        if axis.kind == "shots":
-            groups = conditions.grouped_without(["shots", "side_tasks"])
-            labels = distinct_labels([group.held for group in groups])
-            panel = {c: text for group, text in zip(groups, labels, strict=True) for c in group.conditions}
-            columns["_target"] = [panel[c] for c in every]
-            sides = [side_tasks(settings.get("side_tasks")) for settings in conditions.settings]
-            columns["_sides"] = [tasks or "alone" for tasks, _ in sides]
-            columns["_rule"] = [rule for _, rule in sides]
+    _, levels, columns["_panel"] = colouring(conditions)
+    columns["_colour"] = levels or [""] * len(conditions)
+    if {"shots", "side_tasks"} & set(conditions.axes):
+        sides = [side_tasks(settings.get("side_tasks")) for settings in conditions.settings]
+        columns["_target"] = _groups(conditions, ["shots", "side_tasks"])
+        columns["_sides"] = [tasks or ALONE for tasks, _ in sides]
+        columns["_rule"] = [rule or "mixed" * bool(tasks) for tasks, rule in sides]
+        columns["_shots"] = [settings.get("shots") or 0 for settings in conditions.settings]
     return pl.DataFrame(columns)
 
 

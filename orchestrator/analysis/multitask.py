@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from orchestrator.analysis.conditions import Conditions, label
+from orchestrator.analysis.conditions import Conditions
 from orchestrator.analysis.inference import mean_difference
-from orchestrator.analysis.published import published_advantage, published_gain
+from orchestrator.analysis.published_figures import published_advantage, published_gain
 from orchestrator.analysis.results import Row
 
 
@@ -37,7 +37,8 @@ def advantages(conditions: Conditions) -> list[Row]:
     with_sides: dict[frozenset[str], list[int]] = {}
     for condition, settings in enumerate(conditions.settings):
         with_sides.setdefault(_sides(settings), []).append(condition)
-    metrics = dict.fromkeys(m for m in ("gen_exact", conditions.headline) if m in conditions.measures)
+    wanted = "gen_exact", conditions.headline, "test_exact", "test_partial"
+    metrics = dict.fromkeys(m for m in wanted if m in conditions.measures and conditions.runs[m].count())
     values = {metric: conditions.values(metric) for metric in metrics}
     rows = []
     for condition, settings in enumerate(conditions.settings):
@@ -66,16 +67,17 @@ def advantages(conditions: Conditions) -> list[Row]:
     return rows
 
 
-def few_shot_gains(conditions: Conditions) -> list[Row]:
+def few_shot_gains(conditions: Conditions, averaged: bool = True) -> list[Row]:
     """The mean headline metric at each number of shots minus that at none, averaged over side tasks.
 
     Each side-task condition weighs the same, and counts only where both numbers of shots have finished runs.
+    Unless `averaged`, each has rows of its own.
     """
     if "shots" not in conditions.axes:
         return []
     values = conditions.values(conditions.headline)
     rows = []
-    for series in conditions.grouped_without(["shots", "side_tasks"]):
+    for series in conditions.grouped_without(["shots", "side_tasks"][: 1 + averaged]):
         at: dict[int, dict[frozenset[str], int]] = {}
         for c in series.conditions:
             at.setdefault(conditions.settings[c]["shots"] or 0, {})[_sides(conditions.settings[c])] = c
@@ -84,8 +86,16 @@ def few_shot_gains(conditions: Conditions) -> list[Row]:
             shared = [sides for sides, c in at[shots].items() if sides in zero and len(values[c])]
             after, before = ([values[group[sides]] for sides in shared] for group in (at[shots], zero))
             used = conditions.runs_of(at[shots][sides] for sides in shared)
-            row: Row = {"among": label(series.held), "held": series.held, "metric": conditions.headline}
-            row |= {"shots": shots, "side_task_conditions": len(shared)}
+            row: Row = {
+                "among": conditions.label(series.held),
+                "held": series.held,
+                "metric": conditions.headline,
+            }
+            row |= {
+                "shots": shots,
+                "side_task_conditions": len(shared),
+                "conditions": sorted(at[shots].values()),
+            }
             row["mean"] = float(np.mean([v.mean() for v in after])) if shared else None
             row["shots_seen_mean"] = used["shots_seen"].mean() if "shots_seen" in used.columns else None
             row["unlearned"] = conditions.unlearned(

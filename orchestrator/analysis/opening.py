@@ -7,7 +7,8 @@ import polars as pl
 
 from orchestrator.analysis.conditions import Conditions, show
 from orchestrator.analysis.page import Text
-from orchestrator.analysis.results import LEARNED, Row
+from orchestrator.analysis.results import HIERARCHICAL, LEARNED, Row
+from orchestrator.analysis.words import counted, in_words
 from orchestrator.spec.paths import short_names
 
 INTRODUCED = (
@@ -46,6 +47,26 @@ def fixed_settings(conditions: Conditions) -> dict[str, str]:
     }
 
 
+def title(conditions: Conditions) -> str:
+    named = [in_words(axis, conditions.titles) for axis in conditions.axes if axis != "label"]
+    by = f" by {_listed(named) if 0 < len(named) <= 4 else 'condition'}" if len(conditions) > 1 else ""
+    return f"{conditions.results.name}: generalization{by}"
+
+
+def _interval(low: float | None, high: float | None, sign: str = "+") -> str:
+    return (
+        "too few runs for an interval" if low is None else f"95% interval {low:{sign}.2f} to {high:{sign}.2f}"
+    )
+
+
+def _whole_sentences(conditions: Conditions, runs: pl.DataFrame) -> float | None:
+    return runs.select(pl.median("gen_exact")).item() if "gen_exact" in conditions.measures else None
+
+
+def _above_half(conditions: Conditions) -> pl.DataFrame:
+    return conditions.runs.filter("_learned", pl.col("gen_hierarchical") > HIERARCHICAL)
+
+
 def tiles(conditions: Conditions, total: Row) -> list[tuple[str, str]]:
     found = [
         (f"{total['finished']:,} of {total['planned']:,}", "runs finished"),
@@ -54,21 +75,26 @@ def tiles(conditions: Conditions, total: Row) -> list[tuple[str, str]]:
     if tested := total["learned"] + total["runs_below_half_test"]:
         found.append((f"{total['learned']:,} of {tested:,}", "learned the task"))
     if total["hierarchical_of"]:
-        found.append(
-            (f"{total['hierarchical_runs']:,} of {total['hierarchical_of']:,}", "generalized hierarchically")
+        what = (
+            f"mostly {counted(conditions.worked)}"
+            if len(conditions.worked) == 1
+            else "have a hierarchical score above 0.5"
         )
+        found.append((f"{total['hierarchical_runs']:,} of {total['hierarchical_of']:,}", what))
+        if (whole := _whole_sentences(conditions, _above_half(conditions))) is not None:
+            found.append((f"{whole:.1%}", "of whole gen sentences right, in the median of those"))
     return found
 
 
 def opening(conditions: Conditions, summary: pl.DataFrame, statistics: Row) -> list[Text]:
     total = statistics["runs"]
     warnings = [_quick(conditions), *conditions.results.notes, _incomplete(total)]
-    paragraphs = [_design(conditions, total)]
+    paragraphs = [_design(conditions, total), _shots(conditions)]
     if total["finished"]:
         paragraphs += [
             " ".join(filter(None, [_outcome(conditions, total), _extremes(conditions, summary)])),
-            _correlations(statistics["correlations"]),
-            _multitask(statistics),
+            _correlations(conditions, statistics["correlations"]),
+            _multitask(conditions, statistics),
             _verdicts(statistics["published"]),
             _gen(conditions),
         ]
@@ -101,27 +127,40 @@ def _incomplete(total: Row) -> str:
 def _design(conditions: Conditions, total: Row) -> str:
     text = f"This report covers {some(total['planned'], 'run')}"
     if len(conditions) > 1:
-        text += (
-            f" in {len(conditions):,} conditions that differ in {_listed([show(a) for a in conditions.axes])}"
-        )
+        varied = _listed([in_words(axis, conditions.titles) for axis in conditions.axes])
+        text += f" in {len(conditions):,} conditions that differ in {varied}"
     fixed = fixed_settings(conditions)
-    shared = [f"{name} {fixed[name]}" for name in INTRODUCED if name in fixed]
+    shared = [f"{in_words(name, {})} {fixed[name]}" for name in INTRODUCED if name in fixed]
     return f"{text}." + (f" All have {_listed(shared)}." if shared else "")
+
+
+def _shots(conditions: Conditions) -> str:
+    some_have = "shots" in conditions.runs.columns and set(conditions.runs["shots"]) - {0, None}
+    return "Shots are gen examples that were moved into the training set, with their answers." * bool(
+        some_have
+    )
 
 
 def _outcome(conditions: Conditions, total: Row) -> str:
     if not total["learned"] + total["runs_below_half_test"]:
         return "There is no test_exact, so nothing shows which runs learned the task."
     text = f"Of the {some(total['finished'], 'finished run')}, {total['learned']:,} learned the task "
-    text += f"({conditions.accuracy} of 0.5 or more)."
+    text += (
+        f"({conditions.accuracy} of 0.5 or more): they got at least half of new, ordinary sentences right."
+    )
     if scored := total["hierarchical_of"]:
         among = (
             "Of those"
             if scored == total["learned"]
             else f"Of the {scored:,} of those with a gen_hierarchical"
         )
-        text += f" {among}, {total['hierarchical_runs']:,} generalized hierarchically"
-        text += " (gen_hierarchical above 0.5)."
+        text += f" {among}, {total['hierarchical_runs']:,} {counted(conditions.worked)}"
+        text += " in more than half of their gen outputs."
+        if (whole := _whole_sentences(conditions, _above_half(conditions))) is not None:
+            text += f" The median one of these got {whole:.1%} of whole gen sentences right."
+        text += (
+            " Guessing between the two rules also scores one half, so a score near it shows no preference."
+        )
     if total["runs_below_half_test"]:
         text += (
             f" The {total['runs_below_half_test']:,} that did not learn may score on the gen set by chance,"
@@ -132,66 +171,84 @@ def _outcome(conditions: Conditions, total: Row) -> str:
 
 def _gen(conditions: Conditions) -> str:
     return (conditions.headline == "gen") * (
-        "Some runs have no gen_hierarchical, as when their evidence is linear. So the page opens on gen: "
-        "agreement with the gen targets, whichever rule those follow."
+        "Some runs have no hierarchical score, as when they were taught the linear rule. So the tests use the score "
+        "on the gen set: agreement with its targets, whichever rule those follow."
     )
 
 
-def _multitask(statistics: Row) -> str:
+def _multitask(conditions: Conditions, statistics: Row) -> str:
+    def effect(row: Row) -> str:
+        metric = in_words(row["metric"], conditions.titles)
+        return f"{metric} by {row['difference']:+.2f} ({_interval(row['low'], row['high'])})"
+
     sentences = []
     every = [r for r in statistics["advantages"] if r["kind"] == "multitask"]
-    every = [r for r in every if r["metric"] == every[0]["metric"]]
-    if rows := [r for r in every if r["difference"] is not None]:
-        low, high = min(r["difference"] for r in rows), max(r["difference"] for r in rows)
-        amount = f"{low:+.2f}" if len(rows) == 1 else f"between {low:+.2f} and {high:+.2f}"
-        if len(rows) < len(every):
-            amount += f", in the {len(rows)} of {len(every)} conditions that can be set against a baseline"
-        sentences.append(f"Side tasks change the mean {rows[0]['metric']} by {amount}.")
-    if gains := [r for r in statistics["few_shot_gains"] if r["difference"] is not None]:
-        most = max(r["shots"] for r in gains)
-        last = [r for r in gains if r["shots"] == most]
-        amounts = [f"{r['difference']:+.2f}" + f" for {r['among']}" * bool(r["held"]) for r in last]
-        if len(last) <= MOST_FINDINGS:
-            metric = last[0]["metric"]
-            sentences.append(f"With {some(most, 'shot')}, the mean {metric} changes by {_listed(amounts)}.")
+    rows = sorted(
+        (r for r in every if r["metric"] == every[0]["metric"] and r["difference"] is not None),
+        key=lambda r: -r["difference"],
+    )
+    for row in rows[:1] + rows[1:][-1:]:
+        sentences.append(f"Against “{row['b']}”, “{row['a']}” changes the mean {effect(row)}.")
+    if len(rows) > 2:
+        sentences.append(
+            f"These are the highest and the lowest of {len(rows):,} comparisons, so both may be overstated."
+        )
+    gains = [r for r in statistics["few_shot_gains"] if r["difference"] is not None]
+    last = [r for r in gains if r["shots"] == max(each["shots"] for each in gains)]
+    for row in last if len(last) <= MOST_FINDINGS else ():
+        among = f" for {row['among']}" * bool(row["held"])
+        among += f", averaged over {row['side_task_conditions']} side-task conditions" * (
+            row["side_task_conditions"] > 1
+        )
+        sentences.append(
+            f"Going from 0 to {some(row['shots'], 'shot')} changes the mean {effect(row)}{among}."
+        )
     return " ".join(sentences)
 
 
 def _extremes(conditions: Conditions, summary: pl.DataFrame) -> str:
-    median = "gen_hierarchical_median"
+    median, title = "gen_hierarchical_median", in_words("gen_hierarchical", conditions.titles)
     accuracy = pl.coalesce(pl.col("^(test|dev)_exact_median$"))
     learned = summary.filter(accuracy >= LEARNED, pl.col("gen_hierarchical_n") > 1).sort(median)
-    if len(conditions) == 1 and (value := summary[median][0]) is not None:
-        return f"The median gen_hierarchical is {value:.3f}."
+
+    def described(row: Row) -> str:
+        parts = [conditions.labels[row["_condition"]]] * (len(conditions) > 1)
+        parts.append(_interval(row["gen_hierarchical_ci_low"], row["gen_hierarchical_ci_high"], ""))
+        parts += [
+            f"{whole:.1%} of whole sentences right"
+            for whole in [row.get("gen_exact_median")]
+            if whole is not None
+        ]
+        tied = (learned[median] == row[median]).sum() - 1
+        return f"{row[median]:.3f} ({'; '.join(parts + [f'tied with {tied} more'] * (tied > 0))})"
+
+    if len(conditions) == 1 and summary[median][0] is not None:
+        return f"The median {title} is {described(summary.row(0, named=True))}."
     if learned[median].n_unique() < 2:
         return ""
-
-    def end(value: float) -> str:
-        tied = learned.filter(pl.col(median) == value)["_condition"]
-        more = f", and {len(tied) - 1} more" if len(tied) > 1 else ""
-        return f"{value:.3f} ({conditions.labels[tied[0]]}{more})"
-
+    low, high = (described(learned.row(end, named=True)) for end in (0, -1))
     return (
-        "Among conditions whose median run learned the task, the median gen_hierarchical ranges from "
-        f"{end(learned[median][0])} to {end(learned[median][-1])}."
+        f"Among conditions whose median run learned the task, the median {title} ranges from {low} to {high}."
     )
 
 
-def _correlations(rows: list[Row]) -> str:
+def _correlations(conditions: Conditions, rows: list[Row]) -> str:
     sentences = []
     for row in rows if len(rows) <= MOST_FINDINGS else []:
         if row["rho"] is None:
             continue
-        setting, metric = show(row["setting"]), row["metric"]
-        if row["p"] < 0.05:
-            finding = f"{metric} {'rises' if row['rho'] > 0 else 'falls'} with {setting}"
-        else:
-            finding = f"{metric} shows no clear trend with {setting}"
-        finding += f" for {row['among']}" if row["held"] else ""
+        setting, metric = (in_words(row[key], conditions.titles) for key in ("setting", "metric"))
+        trend = "shows no clear trend" if row["p"] >= 0.05 else "rises" if row["rho"] > 0 else "falls"
         p = "p < 0.0001" if row["p"] < 1e-4 else f"p = {row['p']:.2g}"
-        paper = "" if row["published"] is None or row["caveat"] else f"; published {row['published']:+.2f}"
-        sentences.append(f"{finding} (Spearman {row['rho']:+.2f}, {p}{paper})")
-    return f"Across runs, {'; '.join(sentences)}." if sentences else ""
+        among = f" for {row['among']}" * bool(row["held"])
+        sentences.append(
+            f"Over {some(row['n'], 'run')}{among}, the {metric} {trend} with {setting} "
+            f"(Spearman {row['rho']:+.2f}, {_interval(row['low'], row['high'])}, {p})."
+        )
+        if row["published"] is not None:
+            caveat = f", which is not comparable: {row['caveat']}" * bool(row["caveat"])
+            sentences.append(f"McCoy et al. (2020) found {row['published']:+.2f}{caveat}.")
+    return " ".join(sentences)
 
 
 def _verdicts(rows: list[Row]) -> str:

@@ -1,10 +1,12 @@
 """The shell of a report: sections of text, tables and figures in one HTML file that works offline.
 
-Blocks name datasets and hold no rows themselves. The pickers filter every dataset by its `_condition` and
-`_other_condition` columns, where it has them, and fill in `charts.METRIC`. Everything given is plain text.
+Blocks name datasets and hold no rows themselves. The filters select from every dataset by its `_condition`,
+`_other_condition` and `_conditions` columns, where it has them, and the picker fills in `charts.METRIC`.
+Everything given is plain text.
 """
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cache
@@ -16,8 +18,10 @@ from typing import Any, Literal
 
 import polars as pl
 
-from orchestrator.analysis.charts import DOMAIN, METRIC, Figure, Metric
+from orchestrator.analysis.charts import DOMAIN, METRIC, TITLE, Figure, Metric
+from orchestrator.analysis.words import WORKED, Worked
 
+_SCRIPTS = "address.js", "table.js", "figure.js", "page.js"
 Format = Literal["text", "badge", "count", "ratio", "number", "signed", "range", "signed_range", "p"]
 
 
@@ -72,6 +76,9 @@ class Page:
     conditions: list[str] = field(default_factory=list)
     filters: dict[str, list[str]] = field(default_factory=dict)
     """A setting -> its value in each condition."""
+    worked: list[Worked] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    """Those that stand beside the page."""
 
     @property
     def figures(self) -> list[Figure]:
@@ -97,12 +104,35 @@ def _paragraph(text: Text) -> str:
     return f"""<p{' class="warning"' if text.warning else ""}>{escape(text.text)}</p>"""
 
 
-def write_page(page: Page, path: Path) -> None:
+def _worked(examples: list[Worked]) -> str:
+    """The first is open. Where the task is not known, a question illustrates the idea."""
+    intro = (
+        "The training sentences fit two rules. The <i>gen set</i> (generalization set) holds sentences that were kept "
+        "out of training, and on which the rules disagree."
+    )
+    tables = []
+    for each in examples or list(WORKED.values())[:1]:
+        rows = {"source": each.source, "hierarchical rule": each.hierarchical, "linear rule": each.linear}
+        cells = "".join(f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in rows.items())
+        score = (
+            "A run's score is"
+            if examples
+            else "This only illustrates the idea. For questions, a run's score is"
+        )
+        tables.append(
+            f"<dl>{cells}</dl><p>{score} the share of its gen outputs that {escape(each.counted)}.</p>"
+        )
+    more = f"<details><summary>The other tasks</summary>{''.join(tables[1:])}</details>" * bool(tables[1:])
+    return f"<p>{intro}</p>{tables[0]}{more}"
+
+
+def write_page(page: Page, path: Path, with_figure_files: bool = False) -> None:
     body, links = [], []
     blocks: list[dict[str, Any]] = []
-    for number, section in enumerate(s for s in page.sections if s.blocks):
-        links.append(f'<a href="#section-{number}">{escape(section.title)}</a>')
-        body.append(f'<section id="section-{number}"><h2>{escape(section.title)}</h2>')
+    for section in (s for s in page.sections if s.blocks):
+        name = "-".join(re.findall(r"[a-z0-9]+", section.title.lower()))
+        links.append(f'<a href="#{name}">{escape(section.title)}</a>')
+        body.append(f'<section id="{name}"><h2>{escape(section.title)}</h2>')
         for block in section.blocks:
             if isinstance(block, Text):
                 body.append(_paragraph(block))
@@ -111,7 +141,7 @@ def write_page(page: Page, path: Path) -> None:
             if isinstance(block, Table):
                 blocks.append({"table": asdict(block)})
             else:
-                blocks.append({"figures": [_figure(figure, page) for figure in block]})
+                blocks.append({"figures": [_figure(figure, page, with_figure_files) for figure in block]})
         body.append("</section>")
     data = {
         "blocks": blocks,
@@ -119,7 +149,7 @@ def write_page(page: Page, path: Path) -> None:
         "metrics": [asdict(metric) for metric in page.metrics],
         "conditions": page.conditions,
         "filters": list(page.filters.items()),
-        "placeholders": {"metric": METRIC, "domain": json.dumps(DOMAIN)},
+        "placeholders": {"metric": METRIC, "title": TITLE, "domain": json.dumps(DOMAIN)},
     }
     assets = files("orchestrator.analysis") / "assets"
     html = Template((assets / "page.html").read_text(encoding="utf-8")).substitute(
@@ -127,19 +157,26 @@ def write_page(page: Page, path: Path) -> None:
         description=escape(page.description),
         tiles="".join(f"<div><b>{escape(value)}</b>{escape(what)}</div>" for value, what in page.tiles),
         opening="\n".join(map(_paragraph, page.opening)),
+        worked=_worked(page.worked),
+        files="".join(f'<a href="{escape(name)}">{escape(name)}</a>' for name in page.files),
         links="".join(links),
         sections="\n".join(body),
         # With no "<" in it, no text can close the script element.
         data=json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
         vega=_vega() if page.figures else "",
         style=(assets / "page.css").read_text(encoding="utf-8"),
-        script="\n".join((assets / name).read_text(encoding="utf-8") for name in ("table.js", "page.js")),
+        script="\n".join((assets / name).read_text(encoding="utf-8") for name in _SCRIPTS),
     )
     path.write_text(html, encoding="utf-8")
 
 
-def _figure(figure: Figure, page: Page) -> dict[str, Any]:
-    described = {"name": figure.name, "title": figure.title, "caption": figure.caption}
+def _figure(figure: Figure, page: Page, with_files: bool) -> dict[str, Any]:
+    described = {
+        "name": figure.name,
+        "title": figure.title,
+        "caption": figure.caption,
+        "files": with_files and figure.exported,
+    }
     return described | {"spec": json.dumps(figure.spec()), "sources": figure.sources(page.datasets)}
 
 

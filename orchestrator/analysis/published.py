@@ -1,28 +1,24 @@
-"""Our results beside the published ones: which runs compare, and the verdict."""
+"""Which of our runs compare with published ones, and the verdict on those that do."""
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
 import polars as pl
 
 from models import BUILT_IN
-from orchestrator.analysis.conditions import FINISHED, Conditions
+from orchestrator.analysis.conditions import Conditions
 from orchestrator.analysis.intervals import CONFIDENCE, order_interval, order_miss
 from orchestrator.analysis.results import Row
+from orchestrator.spec import parts
 from sweeps import published
 
-MARGIN = 0.15
 ROUNDING = 0.005  # the published runs have two decimals
 
 # Without these a table's rows cannot be told from another condition's, so nothing is compared.
 NEEDED = ("grammar", "task", "evidence", "side_tasks", "brackets", "encoder", "decoder", "hidden_size",
           "learning_rate")  # fmt: skip
 SCALE = {"hidden_size": 256, "learning_rate": 0.001, "shots": 0}
-M20_SWEPT = {"grammar": "mccoy2020", "task": "question", "evidence": "ambiguous", "side_tasks": "",
-             "brackets": False, "encoder": "gru", "decoder": "gru", "attention": "location"}  # fmt: skip
-M21_MODEL = {"grammar": "mulligan2021", "evidence": "ambiguous", "brackets": False, "encoder": "gru",
-             "decoder": "gru", "attention": "content"}  # fmt: skip
-NOTHING: Row = {"published": None, "caveat": None}
 
 
 def lacking(conditions: Conditions) -> list[str]:
@@ -67,6 +63,10 @@ def _protocol(row: Row) -> Row:
 
 
 def table_follows_protocol(row: Row) -> bool:
+    # A setting that came after the papers has a frozen value, which is what their programs did.
+    for name, setting in parts.BUILT_IN.settings.items():
+        if setting.frozen and name != "track_generalization" and row.get(name) not in (*setting.frozen, None):
+            return False
     for name, expected in _protocol(row).items():
         if name not in row or row[name] == expected:
             continue
@@ -91,7 +91,7 @@ def caveat(conditions: Conditions, runs: pl.DataFrame, swept: str = "") -> str |
     return None
 
 
-def _identity_of(conditions: Conditions, runs: pl.DataFrame, swept: str = "") -> Row | None:
+def identity_of(conditions: Conditions, runs: pl.DataFrame, swept: str = "") -> Row | None:
     """What these runs have in common, unless they are a mixture or lie elsewhere on a grid."""
     if lacking(conditions) or runs.is_empty():
         return None
@@ -103,50 +103,8 @@ def _identity_of(conditions: Conditions, runs: pl.DataFrame, swept: str = "") ->
     return first if all(other == first for other in rest) else None
 
 
-def _is(identity: Row | None, wanted: Row) -> bool:
+def matches(identity: Row | None, wanted: Row) -> bool:
     return identity is not None and all(identity[name] == value for name, value in wanted.items())
-
-
-def _beside(conditions: Conditions, runs: pl.DataFrame, figure: float | str | None, swept: str = "") -> Row:
-    return NOTHING if figure is None else {"published": figure, "caveat": caveat(conditions, runs, swept)}
-
-
-def published_correlation(conditions: Conditions, runs: pl.DataFrame, setting: str, metric: str) -> Row:
-    figure = published.SPEARMAN.get((setting, "test_exact" if metric == "test_exact" else "gen_first_word"))
-    if figure is None or metric not in ("test_exact", "gen_hierarchical", "gen"):
-        return NOTHING
-    if not _is(_identity_of(conditions, runs, setting), M20_SWEPT):
-        return NOTHING
-    beside = _beside(conditions, runs, figure, setting)
-    low, high = published.SPEARMAN_RANGE[setting]
-    if not beside["caveat"] and not runs[setting].is_between(low, high).all():
-        beside["caveat"] = f"published for {low:g} to {high:g}"
-    return beside
-
-
-def published_advantage(conditions: Conditions, runs: pl.DataFrame, kind: str, metric: str) -> Row:
-    identity = _identity_of(conditions, runs) if metric == "gen_exact" else None
-    if identity is None or not _is(identity, M21_MODEL):
-        return NOTHING
-    return _beside(
-        conditions, runs, published.ADVANTAGES.get((identity["task"], identity["side_tasks"]), {}).get(kind)
-    )
-
-
-def published_gain(conditions: Conditions, runs: pl.DataFrame, shots: int) -> Row:
-    if lacking(conditions) or conditions.headline not in ("gen_hierarchical", "gen"):
-        return NOTHING
-    identity = _identity_of(conditions, runs.with_columns(side_tasks=pl.lit(""), auxiliaries=None), "shots")
-    if identity is None or not _is(identity, M21_MODEL):
-        return NOTHING
-    beside = _beside(conditions, runs, published.FEW_SHOT.get(identity["task"], {}).get(shots), "shots")
-    if beside["published"] is None or beside["caveat"]:
-        return beside
-    if identity["task"] == "passive":
-        return beside | {"caveat": "the authors scored the object noun phrase differently"}
-    if runs.filter(FINISHED)["side_tasks"].n_unique() < published.SIDE_TASK_CONDITIONS:
-        return beside | {"caveat": "published as an average over all side tasks"}
-    return beside
 
 
 def difference_interval(values: np.ndarray, spread: published.Spread) -> tuple[float, float] | None:
@@ -167,50 +125,53 @@ def _our_miss() -> float:
     return 1 - CONFIDENCE / (1 - order_miss(published.RUNS, published.MEDIAN_RANK))
 
 
-def verdict(interval: tuple[float, float] | None, effect: float | None = None) -> str:
-    """Judges the 95% interval of our figure minus the published one.
+def band(bands: dict[int, tuple[float, float]], runs: int) -> tuple[float, float] | None:
+    """Where the median of so many runs is expected. Between two tabulated numbers, the wider band holds."""
+    fewer = [each for each in bands if each <= runs]
+    return (
+        (round(bands[max(fewer)][0] - ROUNDING, 12), round(bands[max(fewer)][1] + ROUNDING, 12))
+        if fewer
+        else None
+    )
 
-    A median agrees if that lies within the margin. A published `effect`, such as a correlation or a gain, agrees if
-    our own interval holds it and excludes 0.
-    """
-    if interval is None:
+
+def verdict(figure: float | None, interval: tuple[float, float] | None) -> str:
+    """Judges our median by the published band, or a published correlation or gain by our own interval."""
+    if figure is None or interval is None:
         return "too few runs"
-    low, high = interval
-    apart = low > 0 or high < 0
-    if low >= -MARGIN and high <= MARGIN if effect is None else not (apart or low <= -effect <= high):
-        return "agrees"
-    return "differs" if apart else "too few runs"
+    return "agrees" if interval[0] <= round(figure, 12) <= interval[1] else "differs"
 
 
-def compare(conditions: Conditions) -> list[Row]:
-    """Two rows for each published condition among ours: the task's headline metric, and test_exact."""
+def published_among(conditions: Conditions) -> Iterator[tuple[int, pl.DataFrame, published.Condition]]:
+    """Those of our conditions that McCoy et al. ran, each with our runs and their results."""
     if lacking(conditions):
-        return []
+        return
     candidates = conditions.runs.filter(
         pl.col("grammar").cast(pl.String) == "mccoy2020",
         *(pl.col(name).fill_null(0) == value for name, value in SCALE.items() if name in conditions.by),
     )
-    rows = []
     for condition in candidates["_condition"].unique().sort():
-        runs = conditions.runs_of([condition])
-        identity = _identity_of(conditions, runs)
-        entry = next((e for e in published.mccoy2020() if _is(identity, e.settings)), None)
-        if entry is None:
-            continue
+        identity = identity_of(conditions, runs := conditions.runs_of([condition]))
+        yield from ((condition, runs, e) for e in published.mccoy2020() if matches(identity, e.settings))
+
+
+def compare(conditions: Conditions) -> list[Row]:
+    """Two rows for each published condition among ours: the task's headline metric, and test_exact."""
+    rows = []
+    for condition, runs, entry in published_among(conditions):
         reason = caveat(conditions, runs)
         for metric, spread in entry.metrics.items():
             values = runs["test_exact" if metric == "test_exact" else "gen"].drop_nulls().to_numpy()
             row: Row = {"condition": condition, "label": conditions.labels[condition], "metric": metric}
-            row |= {"draft": entry.draft, "unlearned": conditions.unlearned(condition)} | _against(
-                values, spread
-            )
+            row |= {"draft": entry.draft, "unlearned": conditions.unlearned(condition)}
+            row |= _against(values, spread, band(entry.bands[metric], len(values)))
             if reason:
-                row |= {"low": None, "high": None, "verdict": None}
+                row |= dict.fromkeys(("low", "high", "band_low", "band_high", "verdict"))
             rows.append(row | {"caveat": reason})
     return rows
 
 
-def _against(values: np.ndarray, spread: published.Spread) -> Row:
+def _against(values: np.ndarray, spread: published.Spread, expected: tuple[float, float] | None) -> Row:
     q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75]).tolist() if len(values) else [None] * 3
     interval = difference_interval(values, spread)
     slack = ROUNDING + 1e-12
@@ -224,5 +185,7 @@ def _against(values: np.ndarray, spread: published.Spread) -> Row:
         "difference": None if median is None else median - spread.median,
         "low": interval and interval[0],
         "high": interval and interval[1],
-        "verdict": verdict(interval),
+        "band_low": expected and expected[0],
+        "band_high": expected and expected[1],
+        "verdict": verdict(median, expected),
     }

@@ -5,19 +5,25 @@ import re
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
-from orchestrator.analysis import comparisons, formats, multitask, published
-from orchestrator.analysis.charts import export_figures
+from orchestrator.analysis import comparisons, formats, multitask, published, published_figures
+from orchestrator.analysis.charts import ENDINGS, FULL, WIDTHS, complete_spec, export_figures
 from orchestrator.analysis.conditions import Conditions
-from orchestrator.analysis.page import write_page
+from orchestrator.analysis.page import Page, write_page
 from orchestrator.analysis.results import Results, Row
 from orchestrator.analysis.summary import by_condition, totals
-from orchestrator.errors import InputError
+from orchestrator.console import tell
+from orchestrator.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    import polars as pl
 
 OUR_FIGURE = re.compile(
     r"(by_condition|gen_sets|few_shot|relative_clauses|(trend|heat)_\w+|errors_(first_word|auxiliaries|main_verb)"
-    r"|curves_(dev_exact|gen_hierarchical|train_loss))\.(png|svg|pdf)"
+    rf"|side_tasks(_exact|_partial)?|(run_)?curves_(dev_exact|gen_hierarchical|train_loss)){ENDINGS}"
 )
+FILES = "runs.csv", "runs.parquet", "summary.csv", "summary.md", "summary.tex", "table.tex", "statistics.json"
 
 
 def statistics(results: Results) -> Row:
@@ -44,7 +50,11 @@ def _statistics(conditions: Conditions) -> Row:
         "pairwise": comparisons.pairwise(conditions),
         "advantages": multitask.advantages(conditions),
         "few_shot_gains": multitask.few_shot_gains(conditions),
+        "few_shot_gains_by_side_tasks": multitask.few_shot_gains(conditions, averaged=False),
         "published": published.compare(conditions),
+        "published_grid": published_figures.grid_medians(conditions),
+        "published_errors": published_figures.error_means(conditions),
+        "published_test_means": published_figures.mean_test_scores(conditions),
     }
 
 
@@ -56,7 +66,7 @@ def write_report(results: Results, out: Path, figures: bool = True) -> Path:
     out = Path(out)
     page = out / "index.html"
     try:
-        if "finished" not in results.runs["status"] and page.is_file() and _has_results(out):
+        if page.is_file() and "finished" not in results.runs["status"] and _has_results(out):
             raise InputError(
                 f"{results.name} has no finished run here, so the report in {out} stays as it is. Check --store "
                 "and the selection, or choose another --out."
@@ -83,8 +93,43 @@ def _has_results(out: Path) -> bool:
     return True
 
 
-def _write(results: Results, out: Path, figures: bool) -> None:
+def _conditions(results: Results) -> Conditions:
     conditions = Conditions(results)
+    tell(notes := [note for note in conditions.style_notes() if note not in results.notes])
+    results.notes += notes
+    return conditions
+
+
+def _page(conditions: Conditions, summary: "pl.DataFrame", found: Row, width: int) -> Page:
+    import altair
+
+    from orchestrator.analysis.sweep_page import sweep_page
+
+    # altair would check each piece against its schema as it is built, which takes seconds.
+    with altair.utils.schemapi.debug_mode(False):
+        page = sweep_page(conditions, summary, found, width, FILES)
+        for figure in page.figures:
+            figure.spec()
+    return page
+
+
+def _asked_width(results: Results) -> int:
+    return WIDTHS.get(results.style.get("width", ""), FULL)
+
+
+def figure_spec(results: Results, name: str | None) -> str:
+    """One of the report's figures as Vega-Lite, or without a name its first."""
+    conditions = _conditions(results)
+    page = _page(conditions, by_condition(conditions), _statistics(conditions), _asked_width(results))
+    figures = {figure.name: figure for figure in page.figures}
+    if (name := name or next(iter(figures), "")) not in figures:
+        hint = suggest(name, figures) if figures else "No run has finished."
+        raise InputError(f"The report of {results.name} has no figure {name!r}. {hint}")
+    return complete_spec(figures[name], page.datasets, page.metrics[0])
+
+
+def _write(results: Results, out: Path, figures: bool) -> None:
+    conditions = _conditions(results)
     summary = by_condition(conditions)
     found = _statistics(conditions)
     results.runs.write_parquet(out / "runs.parquet")
@@ -92,22 +137,21 @@ def _write(results: Results, out: Path, figures: bool) -> None:
     formats.write_csv(summary.drop("_condition"), out / "summary.csv")
     for name, text in {
         "summary.tex": formats.summary_latex(conditions, summary),
+        "table.tex": formats.paper_table(conditions, summary),
         "summary.md": formats.summary_markdown(conditions, summary),
     }.items():
         (out / name).write_text(text, encoding="utf-8")
-
-    import altair
-
-    from orchestrator.analysis.sweep_page import sweep_page
-
-    # altair would check each piece against its schema as it is built, which takes seconds.
-    with altair.utils.schemapi.debug_mode(False):
-        page = sweep_page(conditions, summary, found)
-        write_page(page, out / "index.html")
+    page = _page(conditions, summary, found, FULL)
+    write_page(page, out / "index.html", figures)
     (out / "statistics.json").write_text(
         json.dumps(found, indent=1, allow_nan=False) + "\n", encoding="utf-8"
     )
     if figures:
+        page = (
+            page
+            if _asked_width(results) == FULL
+            else _page(conditions, summary, found, _asked_width(results))
+        )
         export_figures(page.figures, page.datasets, page.metrics[0], out / "figures")
 
 

@@ -1,11 +1,13 @@
 """What the analysis is given, and which of its columns are metrics."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
+
+from orchestrator.analysis.words import Worked
 
 Row = dict[str, Any]
 
@@ -39,6 +41,10 @@ class Results:
     """They stand at the top of the report."""
     gen_sets: list[str] = field(default_factory=list)
     """The names of the gen sets beside the main one."""
+    worked: list[Worked] | None = None
+    """A sentence for each task. With None, the report chooses among those of the built-in tasks."""
+    style: Mapping[str, Any] = field(default_factory=dict)
+    """The `metric`, `labels`, `order` and `width` that were asked for."""
 
 
 def pooling_notes(headlines: Collection[str]) -> list[str]:

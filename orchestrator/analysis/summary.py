@@ -7,7 +7,7 @@ import polars as pl
 
 from orchestrator.analysis.comparisons import correlations
 from orchestrator.analysis.conditions import Conditions, show
-from orchestrator.analysis.intervals import bootstrap_medians, wilson
+from orchestrator.analysis.intervals import order_rank, share_interval
 from orchestrator.analysis.results import HIERARCHICAL, STATUSES, Results, Row
 
 CONSOLE_ROWS = 150
@@ -43,7 +43,9 @@ def _aggregate(conditions: Conditions, columns: list[pl.Expr]) -> pl.DataFrame:
 def by_condition(conditions: Conditions) -> pl.DataFrame:
     """`summarize`, with the `_condition` column."""
     table = _aggregate(conditions, [])
-    shares = [wilson(k, n) for k, n in table.select("hierarchical_runs", "hierarchical_of").iter_rows()]
+    shares = [
+        share_interval(k, n) for k, n in table.select("hierarchical_runs", "hierarchical_of").iter_rows()
+    ]
     table = table.with_columns(
         hierarchical_share=(pl.col("hierarchical_runs") / pl.col("hierarchical_of")).fill_nan(None),
         hierarchical_share_low=pl.Series([s and s[0] for s in shares], dtype=pl.Float64),
@@ -68,8 +70,8 @@ def _distribution(conditions: Conditions, metric: str) -> list[pl.Series]:
         samples = values[starts[alike, None] + np.arange(size)]
         found[alike, :3] = np.quantile(samples, [0.5, 0.25, 0.75], axis=1).T
         found[alike, 3] = samples.mean(axis=1)
-        if size > 1:
-            found[alike, 4:] = bootstrap_medians(samples)
+        if rank := order_rank(int(size)):
+            found[alike, 4:] = samples[:, [rank - 1, -rank]]
     columns = [pl.Series(f"{metric}_{name}", found[:, i], nan_to_null=True) for i, name in enumerate(names)]
     return [pl.Series(f"{metric}_n", sizes), *columns]
 
@@ -153,6 +155,7 @@ def describe_correlation(row: Row) -> str:
     details += ["p < 0.0001" if row["p"] < 1e-4 else f"p = {row['p']:.2g}", f"n = {row['n']:,}"]
     details += [f"pooled over {show(name)}" for name in row["pooled_over"]]
     line = f"{head} {row['rho']:+.2f} ({', '.join(details)})"
-    if row["published"] is None or row["caveat"]:
+    if row["published"] is None:
         return line
-    return f"{line}\n    published: {row['published']:+.2f}"
+    caveat = f" (not comparable: {row['caveat']})" if row["caveat"] else ""
+    return f"{line}\n    published by McCoy et al. (2020): {row['published']:+.2f}{caveat}"

@@ -1,82 +1,94 @@
 """Puts a sweep's page together."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
-from orchestrator.analysis import figures, layout, opening, tables
-from orchestrator.analysis.conditions import Conditions, show
-from orchestrator.analysis.examples import sample_curves
-from orchestrator.analysis.page import Block, Page, Section
-from orchestrator.analysis.plots import DRAFT, PUBLISHED
+from orchestrator.analysis import layout, opening, published_tables, tables
+from orchestrator.analysis.charts import FULL
+from orchestrator.analysis.conditions import Conditions
+from orchestrator.analysis.examples import curve_bands, sample_curves
+from orchestrator.analysis.figures import Figures
+from orchestrator.analysis.page import Page, Section
+from orchestrator.analysis.published_figures import murty_quartiles
 from orchestrator.analysis.results import Row
 
 MOST_FILTER_VALUES = 16
+_NOT_EXPORTED_WHEN_LARGE = ("errors_", "relative_clauses", "curves_dev", "curves_train", "run_curves")
 
 
-def _published_marks(conditions: Conditions, rows: list[Row]) -> pl.DataFrame:
-    """Each published spread, once for every metric that is the same measurement in that condition."""
-    marks = []
-    for row in rows:
-        names = [row["metric"]]
-        if row["metric"] != "test_exact":
-            linear = (conditions.runs_of([row["condition"]])["evidence"] == "linear").any()
-            names += ["gen"] if linear else ["gen", "gen_hierarchical"]
-        mark = {
-            "_condition": row["condition"],
-            "_label": row["label"],
-            "_state": DRAFT if row["draft"] else PUBLISHED,
-        }
-        mark |= {key: row[key] for key in ("published_q1", "published_median", "published_q3")}
-        marks += [mark | {"shown_on": name} for name in names]
-    return pl.DataFrame(marks)
-
-
-def _curves(conditions: Conditions, axes: list[layout.Axis], data: tables.Data) -> list[Block]:
+def _add_curves(conditions: Conditions, axes: list[layout.Axis], data: tables.Data) -> str:
+    """Gives a sentence on what was left out."""
     rows, sampled = sample_curves(conditions)
     if rows.is_empty():
-        return []
+        return ""
+    shared = ["_condition", "_label", "_colour", "_panel"]
     places = [column for axis in axes for column in (axis.x, axis.group)]
-    described = data["runs"].select("run_id", "_condition", "_label", "_seed", "_state", *places)
-    data["curves"] = rows.join(described, on="run_id", maintain_order="left")
-    return [*figures.curves(conditions, axes, data["curves"], sampled)]
+    described = data["runs"].select("run_id", "_seed", "_state", *shared, *places)
+    data["curves"] = curves = rows.join(described, on="run_id", maintain_order="left")
+    theirs = murty_quartiles(conditions, curves) if "gen_hierarchical" in curves.columns else []
+    if theirs or curves["run_id"].n_unique() >= 2 * curves["_condition"].n_unique():
+        bands = curve_bands(curves).with_columns(_theirs=False)
+        if theirs:
+            bands = pl.concat(
+                [pl.DataFrame(theirs).with_columns(_theirs=True), bands], how="diagonal_relaxed"
+            )
+        data["bands"] = bands.cast({"_condition": pl.UInt32}).join(
+            data["conditions"].select(shared), on="_condition", maintain_order="left"
+        )
+        if theirs:  # each condition gets a panel, so that it has its own published curve behind it
+            data["bands"] = data["bands"].with_columns(_panel="_label")
+    return sampled.strip()
 
 
-def sweep_page(conditions: Conditions, summary: pl.DataFrame, statistics: Row) -> Page:
+def sweep_page(
+    conditions: Conditions,
+    summary: pl.DataFrame,
+    statistics: Row,
+    width: int = FULL,
+    files: Sequence[str] = (),
+) -> Page:
     results, total = conditions.results, statistics["runs"]
     axes = layout.find_axes(conditions)
     data = layout.datasets(conditions, summary, axes)
-    if statistics["published"]:
-        data["published_marks"] = _published_marks(conditions, statistics["published"])
+    published_tables.add_marks(data, conditions, statistics)
+    sampled, figures = _add_curves(conditions, axes, data), Figures(conditions, axes, data, width)
     sections = []
     if total["finished"]:
         across = tables.correlations(data, statistics)
         if not across or statistics["pairwise"]["pairs"]:
             across += tables.pairwise(data, statistics["pairwise"])
         sections = [
-            Section("Results", [*figures.results(conditions, axes, data), *tables.summary(data)]),
+            Section("Results", [*figures.results(), *tables.summary(data, conditions)]),
+            Section("Beside McCoy et al. (2020)", published_tables.mccoy(data, conditions, statistics)),
+            Section("Generalization sets", [*figures.gen_sets(), *tables.gen_sets(conditions)]),
+            Section("Few-shot gains", tables.few_shot(data, statistics)),
+            Section("Side tasks", [*figures.side_tasks(), *tables.multitask(data, statistics)]),
             Section(
-                "Beside the published results", tables.published(data, conditions, statistics["published"])
+                "Beside Mulligan et al. (2021)",
+                published_tables.mulligan(data, statistics["published_test_means"]),
             ),
             Section(
-                "Generalization sets", [*figures.gen_sets(conditions, data), *tables.gen_sets(conditions)]
+                "Kinds of error",
+                [*figures.errors(), *published_tables.errors(data, statistics["published_errors"])],
             ),
-            Section("Few-shot gains", tables.few_shot(data, statistics["few_shot_gains"])),
-            Section("Side tasks", tables.multitask(data, statistics)),
-            Section("Kinds of error", [*figures.errors(conditions, axes, data)]),
             Section("Tests", across),
         ]
     sections += [
-        Section("Learning curves", _curves(conditions, axes, data)),
+        Section("Learning curves", [*figures.curves(sampled)]),
         Section("What is missing", tables.unfinished(data, conditions)),
         Section("Runs", tables.runs(data, conditions)),
+        Section("Example outputs", tables.examples(data, conditions)),
         Section("Shared settings", tables.settings(conditions)),
     ]
     filters = {
-        show(a): [show(row[a]).replace(",", ", ") or "–" for row in conditions.settings]
-        for a in conditions.axes
+        axis: [conditions.shown(row[axis]).replace(",", ", ") or "–" for row in conditions.settings]
+        for axis in conditions.axes
     }
     page = Page(
-        title=results.name,
+        title=opening.title(conditions),
         description=results.description,
+        worked=conditions.worked,
         opening=opening.opening(conditions, summary, statistics),
         sections=sections,
         datasets=data,
@@ -86,16 +98,15 @@ def sweep_page(conditions: Conditions, summary: pl.DataFrame, statistics: Row) -
         filters={
             name: values for name, values in filters.items() if 1 < len(set(values)) <= MOST_FILTER_VALUES
         },
+        files=list(files),
     )
     # An exported figure is read apart from the page, and must carry these warnings itself.
     status = ["Quick runs."] * results.quick
     if total["finished"] < total["planned"]:
         status.append(f"{total['finished']:,} of {total['planned']:,} runs finished.")
-    if total["finished"] > figures.DENSE:
-        for figure in page.figures:
-            if figure.name.startswith(("errors_", "relative_clauses", "curves_dev", "curves_train")):
-                figure.exported = False
-                figure.caption += " In a report this large, this figure has no file: save it from here."
     for figure in page.figures:
-        figure.note = " ".join([figure.note, *status]).strip()
+        figure.note, figure.width = " ".join([figure.note, *status]).strip(), width
+        if figures.look.dense and figure.name.startswith(_NOT_EXPORTED_WHEN_LARGE):
+            figure.exported = False
+            figure.caption += " In a report this large, this figure has no file: save it from here."
     return page

@@ -46,11 +46,12 @@ def read_table(path: str | Path, by: list[str], where: Sequence[str] = ()) -> Re
         raise InputError(f"{path}: {error.strerror}. Give the path of a CSV or Parquet file.") from None
     if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path}: this is a workbook or an archive. Save the sheet as CSV.")
-    runs, place = _parquet(path) if start == b"PAR1" else _csv(path)
+    notes: list[str] = []
+    runs, place = _parquet(path) if start == b"PAR1" else _csv(path, notes)
     if runs.is_empty():
         raise InputError(f"{path}: there are no rows below the header. The table needs a row for each run.")
     by = list(dict.fromkeys(_condition_column(path, runs, name) for name in by))
-    runs = _complete(runs, place)
+    runs = _complete(runs, place, notes)
     _check(runs, place)
     for name in runs.select(by).select(pl.selectors.float()).columns:
         _refuse(
@@ -66,7 +67,7 @@ def read_table(path: str | Path, by: list[str], where: Sequence[str] = ()) -> Re
         and not re.fullmatch(r"shots|run|(.*_)?seed", name)
     ]
     filled = [pl.when(pl.col(m).is_not_null()).then(pl.lit(m)) for m in HEADLINES[1:] if m in runs.columns]
-    notes = pooling_notes(set(runs.select(pl.coalesce(filled)).to_series().drop_nulls())) if filled else []
+    notes += pooling_notes(set(runs.select(pl.coalesce(filled)).to_series().drop_nulls())) if filled else []
     return Results(path.stem, "", runs, by, correlate, quick=bool(runs["quick"].any()), notes=notes)
 
 
@@ -144,7 +145,15 @@ def _find_header(path: Path, text: str) -> tuple[int, str]:
     )
 
 
-def _csv(path: Path) -> tuple[pl.DataFrame, Place]:
+def _holds_units(names: list[str], cells: list[str]) -> bool:
+    """A row with no digit and no status. One with a percent sign would change what the numbers mean, so it stays."""
+    row = dict(zip(names, cells, strict=False))
+    return row.get("status", "").lower() not in STATUSES and not re.search(
+        r"(?i)\d|%|percent", "".join(cells)
+    )
+
+
+def _csv(path: Path, notes: list[str]) -> tuple[pl.DataFrame, Place]:
     try:
         text = read_text(path, path.stat().st_size, "surrogateescape").translate(_WINDOWS).rstrip("\x1a")
     except DataError as error:
@@ -158,6 +167,11 @@ def _csv(path: Path) -> tuple[pl.DataFrame, Place]:
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(
             f"{path}, line {start}: two columns are named {repeated[0]!r}. Rename or remove one."
+        )
+    while len(records) > 1 and _holds_units(names, records[0][1]):
+        line, cells = records.pop(0)
+        notes.append(
+            f"{path}, line {line}: {delimiter.join(cells)[:60]!r} looks like a row of units, and is no run."
         )
     for line, cells in records:
         if len(cells) < len(names) or any(cells[len(names) :]) or len(cells) != len(records[0][1]):
@@ -187,11 +201,19 @@ def _csv(path: Path) -> tuple[pl.DataFrame, Place]:
     return pl.DataFrame(series), place
 
 
-def _complete(runs: pl.DataFrame, place: Place) -> pl.DataFrame:
+def _complete(runs: pl.DataFrame, place: Place, notes: list[str]) -> pl.DataFrame:
     """Adds the columns that a table may leave out."""
+    scored = runs.select(
+        pl.any_horizontal(pl.col(c).is_not_null() for c in runs.columns if is_metric(c) or c in SHARES)
+    ).to_series()
+    if "status" not in runs.columns and not scored.all():
+        notes.append(
+            f"{place((~scored).arg_true()[0])}: the row has no metric. Such rows ({(~scored).sum():,}) count as "
+            "missing runs. To say otherwise, add a status column."
+        )
     defaults = {
         "run_id": pl.format("row {}", pl.int_range(1, pl.len() + 1)),
-        "status": pl.lit("finished"),
+        "status": pl.when(pl.lit(scored)).then(pl.lit("finished")).otherwise(pl.lit("missing")),
         "quick": pl.lit(False),
     }
     runs = runs.with_columns(

@@ -1,34 +1,38 @@
 """The tables of a sweep's page. Each function adds its rows to `data` and returns their blocks."""
 
-from dataclasses import replace
-
 import polars as pl
 
-from orchestrator.analysis.charts import METRIC
+from orchestrator.analysis.charts import METRIC, TITLE
 from orchestrator.analysis.conditions import Conditions
 from orchestrator.analysis.examples import sample_examples
 from orchestrator.analysis.opening import fixed_settings
 from orchestrator.analysis.page import Block, Column, Table, Text
-from orchestrator.analysis.published import lacking
 from orchestrator.analysis.results import Row
+from orchestrator.analysis.words import counted, in_words
 
 Data = dict[str, pl.DataFrame]
 
 CONDITION = Column("condition", "_label")
 INTERVAL = Column("95% interval", ("low", "high"), "signed_range")
-NOTES = [Column("published", "paper"), Column("note", "note")]
+NOTE = Column("note", "note")
+MCCOY, MULLIGAN = Column("McCoy et al. (2020)", "paper"), Column("Mulligan et al. (2021)", "paper")
 STAR = " *\u00a0Includes runs that did not learn the task."
 
 
-def _table(data: Data, name: str, rows: list[Row], columns: list[Column], caption: str) -> list[Block]:
+def table(data: Data, name: str, rows: list[Row], columns: list[Column], caption: str) -> list[Block]:
     """Nothing when there are no rows. Text columns that are empty throughout are left out."""
     if not rows:
         return []
     kept = [{k: v for k, v in row.items() if not isinstance(v, dict | list)} for row in map(_annotated, rows)]
-    data[name] = table = pl.DataFrame(kept, infer_schema_length=None)
-    shown = [c for c in columns if c.format != "text" or table[str(c.keys)].count()]
-    starred = any(column.flag and table[column.flag].sum() for column in shown)
+    data[name] = frame = pl.DataFrame(kept, infer_schema_length=None)
+    shown = [c for c in columns if c.format != "text" or frame[str(c.keys)].count()]
+    starred = any(column.flag and frame[column.flag].sum() for column in shown)
     return [Table(name, shown, caption + STAR * starred)]
+
+
+def of_conditions(rows: list[Row]) -> list[Row]:
+    """The filters then hide a row with its condition."""
+    return [row | {"_condition": row["condition"]} for row in rows]
 
 
 def _annotated(row: Row) -> Row:
@@ -46,7 +50,7 @@ def _annotated(row: Row) -> Row:
     return row | {"paper": figure, "note": "; ".join(filter(None, notes)) or None, "among": among}
 
 
-def summary(data: Data) -> list[Block]:
+def summary(data: Data, conditions: Conditions) -> list[Block]:
     if not data["conditions"]["finished"].gt(1).any():
         return []
     columns = [
@@ -57,15 +61,16 @@ def summary(data: Data) -> list[Block]:
         Column("95% interval", (f"{METRIC}_ci_low", f"{METRIC}_ci_high"), "range"),
         Column("quartiles", (f"{METRIC}_q1", f"{METRIC}_q3"), "range"),
         Column("mean", f"{METRIC}_mean", "number"),
-        Column("hierarchical", ("hierarchical_runs", "hierarchical_of"), "ratio"),
+        Column("runs above 0.5", ("hierarchical_runs", "hierarchical_of"), "ratio"),
         Column("its 95% interval", ("hierarchical_share_low", "hierarchical_share_high"), "range"),
     ]
+    if "gen_exact" in conditions.measures:
+        columns.append(Column("whole gen sentences right", "gen_exact_median", "number"))
     caption = (
-        f"{METRIC} over all finished runs, with a bootstrap interval of the median. Hierarchical: the "
-        "learned runs with gen_hierarchical above 0.5, and the Wilson interval of that share."
+        f"The median, its interval, the quartiles and the mean are of the {TITLE} ({METRIC}), over all finished runs. "
+        "An interval of a median needs six runs. A run is above 0.5 if it learned the task and more than half of its "
+        f"gen outputs {counted(conditions.worked)}. Whole sentences are given as a median."
     )
-    if data["conditions"]["finished"].is_between(2, 5).any():
-        caption += " With fewer than six runs, a bootstrap interval is too narrow."
     starred = data["conditions"]["runs_below_half_test"].sum() > 0
     return [Table("conditions", columns, caption + STAR * starred)]
 
@@ -76,7 +81,7 @@ def gen_sets(conditions: Conditions) -> list[Block]:
     for name, metric in (measures | conditions.gen_set_scores).items():
         exact = "gen_exact" if metric in measures.values() else f"gen_{name}_exact"
         columns += [
-            Column(m, f"{m}_median", "number")
+            Column(in_words(m, conditions.titles), f"{m}_median", "number")
             for m in dict.fromkeys((metric, exact))
             if m in conditions.measures
         ]
@@ -84,45 +89,10 @@ def gen_sets(conditions: Conditions) -> list[Block]:
     return [Table("conditions", columns, caption)] * bool(conditions.gen_set_scores)
 
 
-def published(data: Data, conditions: Conditions, rows: list[Row]) -> list[Block]:
-    if absent := lacking(conditions):
-        return [Text(f"Nothing is compared, because the table has no column for {', '.join(absent)}.")]
-    columns = [
-        Column("condition", "label"),
-        Column("ours", "median", "number", flag="unlearned"),
-        Column("quartiles", ("q1", "q3"), "range"),
-        Column("published", "published_median", "number"),
-        Column("quartiles", ("published_q1", "published_q3"), "range"),
-        Column("in their range", ("inside_range", "n"), "ratio"),
-        replace(INTERVAL, title="ours − theirs"),
-        Column("verdict", "outcome", "badge"),
-    ]
-    caption = (
-        "Medians beside those of McCoy, Frank and Linzen (2020), who ran 100 seeds each. The 95% interval "
-        "of ours minus theirs holds for any distribution and needs six runs. Agrees: it lies within ±0.15. "
-        "Differs: it excludes 0 and reaches past that margin."
-    )
-    if any(row["draft"] for row in rows):
-        caption += " Draft: the figures come from a draft of the authors' website."
-    shown = [
-        row
-        | {"_condition": row["condition"], "label": row["label"] + " (draft)" * row["draft"]}
-        | {"outcome": row["verdict"] or f"none: {row['caveat']}"}
-        for row in rows
-    ]
-    headline = [row for row in shown if row["metric"] != "test_exact"]
-    test = [row for row in shown if row["metric"] == "test_exact"]
-    named = " or ".join(dict.fromkeys(row["metric"] for row in headline))
-    return [
-        *_table(data, "published", headline, columns, f"Generalization ({named}). {caption}"),
-        *_table(data, "published_test", test, columns, "The same for test_exact."),
-    ]
-
-
 def correlations(data: Data, statistics: Row) -> list[Block]:
     start = [Column("among", "among"), Column("setting", "setting"), Column("metric", "metric")]
     start.append(Column("runs", "n", "count", flag="unlearned"))
-    spearman = [*start, Column("ρ", "rho", "signed"), INTERVAL, Column("p", "p", "p"), *NOTES]
+    spearman = [*start, Column("ρ", "rho", "signed"), INTERVAL, Column("p", "p", "p"), MCCOY, NOTE]
     ratio = [
         *start,
         Column("χ²(1)", "chi2", "number"),
@@ -130,19 +100,19 @@ def correlations(data: Data, statistics: Row) -> list[Block]:
         Column("p (F test)", "p_f", "p"),
     ]
     return [
-        *_table(
+        *table(
             data,
             "correlations",
             statistics["correlations"],
             spearman,
-            "Spearman correlations over all finished runs, whatever the pickers show. The p-values are "
+            "Spearman correlations over all finished runs, whatever the filters show. The p-values are "
             "two-sided and uncorrected.",
         ),
-        *_table(
+        *table(
             data,
             "likelihood_ratios",
             statistics["likelihood_ratio_tests"],
-            [*ratio, NOTES[1]],
+            [*ratio, NOTE],
             "Does the setting predict the metric beyond test_exact? A likelihood-ratio test of nested linear "
             "models. With few runs, trust the F test.",
         ),
@@ -160,7 +130,7 @@ def pairwise(data: Data, tests: Row) -> list[Block]:
         Column("P(A > B)", "p_a_greater", "number", flag="unlearned"),
         Column("p", "p", "p"),
         Column("p (Holm)", "p_holm", "p"),
-        NOTES[1],
+        NOTE,
     ]
     rows = [
         row | {"_condition": row["condition_a"], "_other_condition": row["condition_b"]}
@@ -168,9 +138,9 @@ def pairwise(data: Data, tests: Row) -> list[Block]:
     ]
     caption = (
         f"Mann-Whitney tests on {tests['metric']}. P(A > B) is the chance that a run of A beats a run of B, "
-        f"a tie counting half. Holm's correction is over {tests['family']}, whatever the pickers show."
+        f"a tie counting half. Holm's correction is over {tests['family']}, whatever the filters show."
     )
-    return _table(data, "pairs", rows, columns, caption)
+    return table(data, "pairs", rows, columns, caption)
 
 
 def multitask(data: Data, statistics: Row) -> list[Block]:
@@ -179,55 +149,78 @@ def multitask(data: Data, statistics: Row) -> list[Block]:
         ("multitask", "its single-task baseline"),
         ("hierarchical", "its twin with linear side tasks"),
     ):
-        rows = [
-            row | {"_condition": row["condition"]} for row in statistics["advantages"] if row["kind"] == kind
-        ]
+        rows = of_conditions([row for row in statistics["advantages"] if row["kind"] == kind])
         columns = [Column("condition", "a"), Column("metric", "metric")]
-        columns += [Column(f"{kind} advantage", "difference", "signed", flag="unlearned"), INTERVAL, *NOTES]
-        caption = f"The {kind} advantage is a condition's mean minus that of {other}, with Welch's interval."
-        if any(row["published"] is not None for row in rows):
-            caption += " Published: Mulligan, Frank and Linzen (2021)."
-        blocks += _table(data, f"{kind}_advantages", rows, columns, caption)
+        columns += [
+            Column(f"{kind} advantage", "difference", "signed", flag="unlearned"),
+            INTERVAL,
+            MULLIGAN,
+            NOTE,
+        ]
+        caption = f"The {kind} advantage is a condition's mean minus that of {other}."
+        blocks += table(data, f"{kind}_advantages", rows, columns, caption)
     return blocks
 
 
-def few_shot(data: Data, rows: list[Row]) -> list[Block]:
+def few_shot(data: Data, statistics: Row) -> list[Block]:
     columns = [
         Column("among", "among"),
-        Column("metric", "metric"),
         Column("shots", "shots", "count"),
         Column("seen", "shots_seen_mean", "count"),
         Column("runs", "n_a", "count"),
         Column("mean", "mean", "number", flag="unlearned"),
         Column("gain", "difference", "signed"),
         INTERVAL,
-        *NOTES,
+        MULLIGAN,
+        NOTE,
     ]
-    caption = (
-        "The gain over 0 shots, averaged over the side-task conditions. Seen: the mean number of shots met "
-        "in training. Mulligan, Frank and Linzen (2021) give the mean at 0 shots, and the gain elsewhere."
+    averaged, apart = (
+        [row | {"_conditions": " ".join(map(str, row["conditions"]))} for row in statistics[key]]
+        for key in ("few_shot_gains", "few_shot_gains_by_side_tasks")
     )
-    return _table(data, "few_shot_gains", rows, columns, caption)
+    if not averaged:
+        return []
+    caption = (
+        f"A gain is the mean {averaged[0]['metric']} minus that at 0 shots. Seen is the mean number of shots met in "
+        "training. The published figure at 0 shots is a mean, and the others are gains."
+    )
+    if len(apart) == len(averaged):
+        return table(data, "few_shot_gains", averaged, columns, caption)
+    caption += (
+        " Each row averages over the side-task conditions, so it is hidden when the filters hide one of them."
+    )
+    return [
+        *table(data, "few_shot_gains", averaged, columns, caption),
+        *table(
+            data,
+            "few_shot_gains_apart",
+            apart,
+            columns[:-2],
+            "These are the gains of each side-task condition.",
+        ),
+    ]
+
+
+def _of_a_run(data: Data) -> list[Column]:
+    columns = [CONDITION, Column("seed", "_seed")][: 1 + bool(data["runs"]["_seed"].count())]
+    columns += [Column("outcome", "_state", "badge"), Column(TITLE, METRIC, "number", flag="_unlearned")]
+    return [*columns, Column("test accuracy", "test_exact", "number")]
 
 
 def runs(data: Data, conditions: Conditions) -> list[Block]:
-    examples = sample_examples(conditions)
-    columns = [CONDITION, Column("seed", "_seed")][: 1 + bool(data["runs"]["_seed"].count())]
-    columns += [Column("outcome", "_state", "badge"), Column(METRIC, METRIC, "number", flag="_unlearned")]
-    columns += [Column("test_exact", "test_exact", "number")]
-    columns += [Column("steps", "steps", "count")] * ("steps" in conditions.measures) + [
-        Column("run", "run_id")
-    ]
-    caption = "Click a heading to sort."
-    if examples:
-        outputs = pl.col("run_id").replace_strict(examples, default=None, return_dtype=pl.String)
-        data["runs"] = data["runs"].with_columns(_examples=outputs)
-        caption += (
-            " Example outputs are evenly spaced through the gen and test sets; differing words are marked."
-        )
-        if len(examples) < (finished := data["conditions"]["finished"].sum()):
-            caption += f" They are here for a sample of {len(examples):,} of the {finished:,} finished runs."
-    return [Table("runs", columns, caption, "_examples" if examples else None)]
+    columns = _of_a_run(data) + [Column("steps", "steps", "count")] * ("steps" in conditions.measures)
+    return [Table("runs", [*columns, Column("run", "run_id")], "Click a heading to sort.")]
+
+
+def examples(data: Data, conditions: Conditions) -> list[Block]:
+    if not (found := sample_examples(conditions)):
+        return []
+    outputs = pl.col("run_id").replace_strict(found, default=None, return_dtype=pl.String)
+    data["examples"] = data["runs"].with_columns(_examples=outputs).drop_nulls("_examples")
+    caption = "The sentences are evenly spaced through the gen and test sets. Words that differ are marked."
+    if len(found) < (finished := data["conditions"]["finished"].sum()):
+        caption += f" They are here for a sample of {len(found):,} of the {finished:,} finished runs."
+    return [Table("examples", _of_a_run(data), caption, "_examples")]
 
 
 def unfinished(data: Data, conditions: Conditions) -> list[Block]:
@@ -238,12 +231,12 @@ def unfinished(data: Data, conditions: Conditions) -> list[Block]:
         .select("_condition", "_label", *counts)
     )
     columns = [CONDITION, *(Column(name, name, "count") for name in counts)]
-    blocks = _table(data, "unfinished", short.to_dicts(), columns, "Conditions that lack some of their runs.")
+    blocks = table(data, "unfinished", short.to_dicts(), columns, "Conditions that lack some of their runs.")
     if "error" in conditions.runs.columns:
         cause = pl.col("error").cast(pl.String).str.strip_chars().str.split("\n").list.last().str.head(300)
         causes = conditions.runs.select(cause).drop_nulls().group_by("error", maintain_order=True).len()
         columns = [Column("runs", "len", "count"), Column("error", "error")]
-        blocks += _table(data, "errors", causes.to_dicts(), columns, "The last line of each error.")
+        blocks += table(data, "errors", causes.to_dicts(), columns, "The last line of each error.")
     return blocks
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import altair as alt
 
 from orchestrator.analysis.charts import INK, MUTED, Figure
-from orchestrator.analysis.plots import BLUE, CROSS, GOLD, GREY, RED, data, styled
+from orchestrator.analysis.plots.parts import BLUE, CROSS, GOLD, GREY, RED, data, styled
 from orchestrator.searching.candidates import COMPLETE, DID_NOT_LEARN, PRUNED
 from orchestrator.searching.confirmation import THRESHOLD
 from orchestrator.searching.importances import TOP_SHARE
@@ -14,8 +14,13 @@ from orchestrator.searching.importances import TOP_SHARE
 WORST = "worst task"
 SEED, MEDIAN, SEARCHED = "one fresh seed", "confirmed median and 95% interval", "the search's own figure"
 _NOT_CONFIRMED = "Search half and search seeds: not confirmed."
+_LEGEND = alt.Legend(title=None)
 _STATES = {COMPLETE: (BLUE, "circle"), PRUNED: (GOLD, "diamond"), DID_NOT_LEARN: (RED, CROSS)}
 _KINDS = {MEDIAN: (BLUE, "square"), SEED: (GREY, "circle"), SEARCHED: (GOLD, "triangle-down")}
+
+
+def _panel_width(targets: list[str]) -> int:
+    return min(320, 570 // len(targets) - 20)
 
 
 def _share(channel: Any, field: str, title: str) -> Any:
@@ -24,14 +29,16 @@ def _share(channel: Any, field: str, title: str) -> Any:
 
 def _candidates(x: Any, y: Any, numbered: bool = False) -> Any:
     tooltip = ["candidate:N", "state:N", "settings:N", "seeds:N"]
-    points = data("trials").mark_point(size=70).encode(x, y, tooltip=tooltip, **styled("state", _STATES))
+    points = (
+        data("trials").mark_point(size=70).encode(x, y, tooltip=tooltip, **styled("state", _STATES, _LEGEND))
+    )
     numbers = data("trials").transform_filter("datum.finalist").mark_text(dy=-15, color=INK, fontSize=11)
     return points + numbers.encode(x, y, text="candidate:N") if numbered else points
 
 
 def history(tasks: tuple[str, ...]) -> list[Figure]:
     x = alt.X("candidate:Q").axis(tickMinStep=1, format="d", grid=False).scale(nice=False, padding=12)
-    title = "worst task's median gen_hierarchical" if tasks[1:] else "median gen_hierarchical"
+    title = "worst task's median hierarchical score" if tasks[1:] else "median hierarchical score"
     best = data("trials").mark_line(interpolate="step-after", color=BLUE, strokeWidth=1.5)
     chart = best.encode(x, _share(alt.Y, "best_so_far", title))
     chart += _candidates(x, _share(alt.Y, "search_figure", title), numbered=True)
@@ -41,15 +48,15 @@ def history(tasks: tuple[str, ...]) -> list[Figure]:
     )
     figures = [Figure("history", "Objective", caption, chart, _NOT_CONFIRMED)]
     for place, task in enumerate(tasks if tasks[1:] else ()):
-        chart = _candidates(x, _share(alt.Y, f"gen_{place}", f"{task}: median gen_hierarchical"))
+        chart = _candidates(x, _share(alt.Y, f"gen_{place}", f"{task}: median hierarchical score"))
         caption = f"Each candidate's median on {task} alone."
         figures.append(Figure(f"history_{place}", task, caption, chart, _NOT_CONFIRMED))
-    chart = _candidates(x, _share(alt.Y, "lowest_test_exact", "lowest median test_exact"))
+    chart = _candidates(x, _share(alt.Y, "lowest_test_exact", "lowest median test accuracy"))
     chart += data("trials").mark_rule(strokeDash=[4, 4], color=MUTED).encode(y="max(min_test_exact):Q")
-    caption = "Each candidate's median test_exact on the task where it is lowest. The dashed line is the constraint."
+    caption = "Each candidate's median test accuracy on the task where it is lowest. The dashed line is the constraint."
     figures.append(Figure("constraint", "Constraint", caption, chart))
     for figure in figures:
-        figure.chart = figure.chart.properties(width=720, height=280)
+        figure.chart = figure.chart.properties(width=660, height=280)
     return figures
 
 
@@ -57,8 +64,8 @@ def trade_offs(tasks: tuple[str, ...]) -> list[Figure]:
     figures = []
     ring = data("trials").transform_filter("datum.on_front").mark_point(size=220, color=INK, strokeWidth=1)
     for (i, first), (j, second) in combinations(enumerate(tasks), 2):
-        x = _share(alt.X, f"gen_{i}", f"{first}: median gen_hierarchical")
-        y = _share(alt.Y, f"gen_{j}", f"{second}: median gen_hierarchical")
+        x = _share(alt.X, f"gen_{i}", f"{first}: median hierarchical score")
+        y = _share(alt.Y, f"gen_{j}", f"{second}: median hierarchical score")
         chart = (ring.encode(x, y) + _candidates(x, y, numbered=True)).properties(width=400, height=400)
         caption = (
             "A candidate that is hierarchical on both tasks lies at the top right. Rings mark the Pareto front "
@@ -69,7 +76,7 @@ def trade_offs(tasks: tuple[str, ...]) -> list[Figure]:
 
 
 def importance(targets: list[str], settings: list[str]) -> Figure:
-    bars = data("importances").mark_bar(color=BLUE).properties(width=220)
+    bars = data("importances").mark_bar(color=BLUE).properties(width=_panel_width(targets))
     return Figure(
         "importances",
         "What sets the best candidates apart",
@@ -91,18 +98,20 @@ def confirmation(labels: list[str], targets: list[str]) -> Figure:
     def marks(kind: str, field: str = "value") -> alt.Chart:
         chart = alt.Chart().transform_filter(alt.FieldEqualPredicate(field="kind", equal=kind))
         return chart.encode(
-            _share(alt.X, field, "gen_hierarchical"), alt.Y("label:N", title=None, sort=labels)
+            _share(alt.X, field, "hierarchical score"), alt.Y("label:N", title=None, sort=labels)
         )
 
     layers = alt.layer(
         alt.Chart().mark_rule(strokeDash=[4, 4], color=GREY).encode(x=alt.datum(THRESHOLD)),
         marks(MEDIAN, "low").mark_rule(color=BLUE, strokeWidth=2).encode(x2="high:Q"),
         *(
-            marks(kind).mark_point(filled=True, size=size, yOffset=offset).encode(**styled("kind", _KINDS))
+            marks(kind)
+            .mark_point(filled=True, size=size, yOffset=offset)
+            .encode(**styled("kind", _KINDS, _LEGEND))
             for kind, size, offset in ((SEED, 30, 11), (MEDIAN, 70, 0), (SEARCHED, 70, -11))
         ),
         data=alt.NamedData("marks"),
-        width=230,
+        width=_panel_width(targets),
         height=alt.Step(50),
     )
     return Figure(

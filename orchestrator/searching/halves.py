@@ -40,6 +40,7 @@ class Score:
     gen_hierarchical: float | None = None
     gen_examples: int | None = None
     error: str | None = None
+    gen_exact: float | None = None
 
 
 class Scorer:
@@ -80,4 +81,10 @@ class Scorer:
                 "gen set, examples that tell the rules apart and have hierarchical targets. Raise gen_size, or check "
                 "the data with `hiersweep data`."
             )
-        return Score(*known, test_exact, gen.hits / gen.total, gen.total)
+        return Score(
+            *known,
+            test_exact,
+            gen.hits / gen.total,
+            gen.total,
+            gen_exact=counts["gen_exact"].hits / len(rows),
+        )

@@ -7,6 +7,7 @@ is to resuming and extending.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from orchestrator.analysis.words import Worked
 from orchestrator.console import count, say
 from orchestrator.execution.driver import Driver
 from orchestrator.searching.candidates import Candidate, Standing, deserves_more, finalists
@@ -15,6 +16,7 @@ from orchestrator.searching.halves import Half, Score, Scorer
 from orchestrator.searching.points import Planner
 from orchestrator.searching.sampling import Sampler
 from orchestrator.searching.study import StudyMirror
+from orchestrator.worked import worked_example
 
 
 @dataclass
@@ -29,6 +31,8 @@ class Findings:
     failed: int = 0
     exhausted: bool = False
     interrupted: bool = False
+    worked: dict[str, Worked] = field(default_factory=dict)
+    """A sentence for each task."""
 
 
 class _Interrupted(Exception):
@@ -54,6 +58,10 @@ class _Loop:
             if outcome.interrupted:
                 raise _Interrupted
         scores = scorer.scores(runs)
+        for task, run in {run.settings["task"]: run for run in runs}.items():
+            headline = f"gen_{run.data.task_named(task).headline}"
+            if task not in found.worked and (example := worked_example(self._driver.store, run, headline)):
+                found.worked[task] = example
         return [[scores[run.id] for run in own] for own in each]
 
     def _add_seeds(self, candidates: Sequence[Candidate], seeds: range, scorer: Scorer) -> None:

@@ -13,7 +13,7 @@ from orchestrator.searching.definition import Search
 from orchestrator.searching.importances import LEAST_CANDIDATES
 from orchestrator.searching.loop import Findings
 from orchestrator.searching.space import Axis, Choices
-from orchestrator.searching.summary import Data, cautions, describe, extent, headline
+from orchestrator.searching.summary import SHORT_VERDICTS, Data, cautions, describe, extent, headline
 
 Datasets = dict[str, pl.DataFrame]
 
@@ -60,8 +60,13 @@ def _confirmation(found: Findings, summary: Data, data: Datasets) -> list[Block]
             marks.append(median | {"kind": figures.MEDIAN})
             marks.append(where | {"kind": figures.SEARCHED, "value": own["search_figure"]})
             marks += [where | {"kind": figures.SEED, "value": value} for value in seeds.get(target, ())]
-            numbers = {"search_figure": own["search_figure"], "test_exact": own.get("test_exact")}
-            rows.append(median | numbers | {"verdict": None if place else finalist["verdict"]})
+            numbers = {
+                "search_figure": own["search_figure"],
+                "test_exact": own.get("test_exact"),
+                "gen_exact": own.get("gen_exact"),
+            }
+            verdict = SHORT_VERDICTS.get(finalist["verdict"], finalist["verdict"])
+            rows.append(median | numbers | {"verdict": None if place else verdict})
     if not rows:
         return []
     data["marks"], data["finalists"] = frame(marks), frame(rows)
@@ -71,7 +76,8 @@ def _confirmation(found: Findings, summary: Data, data: Datasets) -> list[Block]
         Column("confirmed", "value", "number"),
         Column("95% interval", ("low", "high"), "range"),
         Column("the search's own figure", "search_figure", "number"),
-        Column("test_exact", "test_exact", "number"),
+        Column("whole gen sentences right", "gen_exact", "number"),
+        Column("test accuracy", "test_exact", "number"),
         Column("verdict", "verdict", "badge"),
     ]
     caption = (
@@ -134,7 +140,7 @@ def _tiles(summary: Data) -> list[tuple[str, str]]:
         tiles.append((f"{best['gen_hierarchical']:.3f}", "confirmed, on the worst task"))
         if best["interval"]:
             tiles.append(("{:.3f} to {:.3f}".format(*best["interval"]), "its 95% interval"))
-        tiles.append((best["verdict"], "verdict"))
+        tiles.append((SHORT_VERDICTS.get(best["verdict"], best["verdict"]), "verdict on that score"))
         tiles.append((f"{best['search_figure']:.3f}", "the search's own figure"))
     return [*tiles, (f"{len(summary['trials']):,}", "candidates")]
 
@@ -148,7 +154,7 @@ def search_page(found: Findings, summary: Data) -> Page:
         Column("seeds", "seeds", "count", flag="diverged"),
         Column("worst task", "search_figure", "number"),
         *(Column(task, f"gen_{place}", "number") for place, task in enumerate(search.tasks)),
-        Column("lowest test_exact", "lowest_test_exact", "number"),
+        Column("lowest test accuracy", "lowest_test_exact", "number"),
         Column("settings", "settings"),
     ]
     caption = (
@@ -156,7 +162,9 @@ def search_page(found: Findings, summary: Data) -> Page:
     )
     trade_offs = figures.trade_offs(search.tasks)
     page = Page(
-        title=search.title,
+        title=f"{search.title}: a search for settings that favour the hierarchical rule",
+        worked=list(found.worked.values()),
+        files=["trials.csv", "scores.csv", "search.json", *["winner.yaml"] * bool(found.confirmations)],
         description=search.description,
         opening=[
             *(Text(note, warning=True) for note in found.planner.notes),

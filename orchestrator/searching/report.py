@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from orchestrator.analysis.charts import export_figures
+from orchestrator.analysis.charts import ENDINGS, export_figures
 from orchestrator.analysis.formats import write_csv
 from orchestrator.analysis.page import write_page
 from orchestrator.searching.figures import WORST
@@ -18,9 +18,7 @@ from orchestrator.searching.summary import Data
 from orchestrator.spec.settings import cell_value
 
 WINNER = "winner.yaml"
-_OUR_FIGURE = re.compile(
-    r"(confirmation|history(_\d+)?|constraint|importances|trade_off_\d+_\d+)\.(png|svg|pdf)"
-)
+_OUR_FIGURE = re.compile(rf"(confirmation|history(_\d+)?|constraint|importances|trade_off_\d+_\d+){ENDINGS}")
 
 
 def _winner(found: Findings) -> Data:
@@ -85,7 +83,7 @@ def write_report(found: Findings, summary: Data, out: Path, figures: bool = True
     if found.confirmations:
         _write_winner(found, out / WINNER)
     page = search_page(found, summary)
-    write_page(page, out / "index.html")
+    write_page(page, out / "index.html", figures)
     if figures:
         export_figures(page.figures, page.datasets, None, out / "figures")
     return out / "index.html"

@@ -1,11 +1,21 @@
 """What a search found, as plain data and as sentences."""
 
 from collections import Counter
+from statistics import median
 from typing import Any
 
 from orchestrator.analysis.conditions import show
+from orchestrator.analysis.words import counted
 from orchestrator.console import count
-from orchestrator.searching.candidates import COMPLETE, DID_NOT_LEARN, FAILED, PRUNED, Candidate, front
+from orchestrator.searching.candidates import (
+    COMPLETE,
+    DID_NOT_LEARN,
+    FAILED,
+    PRUNED,
+    Candidate,
+    by_task,
+    front,
+)
 from orchestrator.searching.confirmation import (
     HIERARCHICAL,
     NOT_HIERARCHICAL,
@@ -18,11 +28,13 @@ from orchestrator.spec.settings import Settings, cell_value
 
 Data = dict[str, Any]
 _VERDICTS = {
-    HIERARCHICAL: f"It is hierarchical on every task: the whole interval lies above {THRESHOLD}.",
-    NOT_HIERARCHICAL: f"It is not hierarchical on every task: the whole interval lies below {THRESHOLD}.",
-    UNDECIDED: "Whether it is hierarchical on every task is undecided. More confirmation seeds may tell.",
+    HIERARCHICAL: f"The whole interval lies above {THRESHOLD}: on every task, most gen outputs {{}}.",
+    NOT_HIERARCHICAL: f"The whole interval lies below {THRESHOLD}: on some task, under half of the gen outputs {{}}.",
+    UNDECIDED: "It is undecided whether on every task most gen outputs {}. More confirmation seeds may tell.",
     DID_NOT_LEARN: "On the fresh seeds it misses the constraint on test_exact, so this is no evidence of a bias.",
 }
+SHORT_VERDICTS = {HIERARCHICAL: f"above {THRESHOLD}", NOT_HIERARCHICAL: f"below {THRESHOLD}"}
+"""For readers. A score above one half does not show that a model writes hierarchical sentences."""
 
 
 def describe(settings: Settings) -> str:
@@ -63,6 +75,7 @@ def _finalist(confirmation: Confirmation, found: Findings) -> Data:
                 "interval": confirmation.interval(task),
                 "test_exact": standing and standing.test[task],
                 "search_figure": figure,
+                "gen_exact": standing and median(by_task(confirmation.scores, "gen_exact")[task]),
             }
             for task, figure in candidate.standing.gen.items()
         },
@@ -81,6 +94,7 @@ def summarize(found: Findings) -> Data:
         "name": search.name,
         "quick": search.quick,
         "objective": search.objective,
+        "counted": counted(found.worked.values()),
         "min_test_exact": search.min_test_exact,
         "budget": search.budget,
         "exhausted": found.exhausted,
@@ -112,10 +126,13 @@ def headline(summary: Data) -> list[str]:
             *lines,
             "It is not confirmed, since some of its runs failed. The same command tries them again.",
         ]
+    verdict = _VERDICTS[best["verdict"]].format(summary["counted"])
+    whole = " and ".join(f"{own['gen_exact']:.1%} for {task}" for task, own in best["tasks"].items())
     return [
         *lines,
         f"Confirmed: {figure_text(best)}, the worst task's median gen_hierarchical over "
-        f"{count(best['seeds'], 'fresh seed')} on the held-out half of the gen set. {_VERDICTS[best['verdict']]}",
+        f"{count(best['seeds'], 'fresh seed')} on the held-out half of the gen set. {verdict}",
+        f"The median share of whole gen sentences that it got right is {whole}.",
         f"The search's own figure was {best['search_figure']:.3f}. Selection tends to inflate it; do not report it.",
     ]
 
@@ -151,9 +168,10 @@ def extent(summary: Data) -> str:
 def console_text(summary: Data) -> str:
     lines = [extent(summary), *headline(summary), *cautions(summary)]
     for finalist in summary["finalists"]:
+        verdict = SHORT_VERDICTS.get(finalist["verdict"], finalist["verdict"])
         lines += [
             "",
-            f"Candidate {finalist['candidate']} ({finalist['verdict']}): {describe(finalist['settings'])}",
+            f"Candidate {finalist['candidate']} ({verdict}): {describe(finalist['settings'])}",
         ]
         for task, own in finalist["tasks"].items():
             test = "" if own["test_exact"] is None else f", test_exact {own['test_exact']:.3f}"

@@ -11,6 +11,7 @@ from grammar.datasets.gen_sets import GenSet
 from grammar.language.cfg import BUNDLED, NO_GRAMMAR
 from orchestrator.errors import InputError, suggest
 from orchestrator.limits import MAX_RUNS
+from orchestrator.spec import style
 from orchestrator.spec.documents import Node, read_document, spelled
 from orchestrator.spec.extensions import Extension
 from orchestrator.spec.gen_sets import read_gen_sets
@@ -162,12 +163,10 @@ def _seeds(node: Node, reader: Reader) -> int | str | tuple[int, ...]:
     return node.whole(wanted)
 
 
-def _correlate(node: Node, parts: Parts) -> tuple[str, ...]:
+def _correlate(node: Node | None, parts: Parts) -> tuple[str, ...]:
     wanted = "Write `analysis: {correlate: [hidden_size]}`, naming numeric settings."
     numeric = [name for name, setting in parts.settings.items() if setting.kind in (int, float)]
-    items = [
-        item for listed in node.mapping(wanted, ("correlate",)).values() for item in listed.items(wanted)
-    ]
+    items = node.items(wanted) if node else []
     for item in items:
         if spelled(item.value, numeric) not in numeric:
             raise item.refuse(f"{wanted} {suggest(str(item.value), numeric)}")
@@ -218,6 +217,10 @@ def read_sweep(document: Node, name: str, folder: Path, notes: tuple[str, ...] =
             raise InputError(
                 f"{layer.places['seed']}: `seed` is set, and so is `seeds`. Keep one of the two."
             )
+    wanted = "Write it as in `analysis: {correlate: [hidden_size], width: one-column}`."
+    analysis = (
+        sections["analysis"].mapping(wanted, ("correlate", *style.KEYS)) if "analysis" in sections else {}
+    )
     return Sweep(
         name,
         str(sections["description"].value).strip() if "description" in sections else "",
@@ -225,11 +228,12 @@ def read_sweep(document: Node, name: str, folder: Path, notes: tuple[str, ...] =
         whole,
         cases,
         _seeds(sections["seeds"], reader) if "seeds" in sections else None,
-        _correlate(sections["analysis"], reader.parts) if "analysis" in sections else (),
+        _correlate(analysis.get("correlate"), reader.parts),
         extensions,
         metrics,
         notes,
         read_gen_sets(sections["gen_sets"], folder) if "gen_sets" in sections else {},
+        style.read_style(analysis),
     )
 
 

@@ -20,6 +20,7 @@ FILES = {
     "summary.csv",
     "summary.tex",
     "summary.md",
+    "table.tex",
     "statistics.json",
     "index.html",
 }
@@ -31,7 +32,13 @@ def strict_json(path):
 
 def test_every_file_and_format_is_written(hostile_report):
     assert {path.name for path in hostile_report.iterdir()} == FILES | {"figures"}
-    for suffix, start in (("png", b"\x89PNG"), ("svg", b"<svg"), ("pdf", b"%PDF")):
+    for suffix, start in (
+        ("png", b"\x89PNG"),
+        ("svg", b"<svg"),
+        ("pdf", b"%PDF"),
+        ("vl.json", b"{"),
+        ("csv", b""),
+    ):
         for name in ("by_condition", "curves_dev_exact"):
             assert (hostile_report / "figures" / f"{name}.{suffix}").read_bytes().startswith(start)
     assert strict_json(hostile_report / "statistics.json")["runs"]["failed"] == 1
@@ -62,6 +69,7 @@ def test_latex_text_stays_text(hostile_report):
     text = (hostile_report / "summary.tex").read_text()
     escaped = r"\textbackslash{}input\{x\} 5\% \$a\_b\$ \& {[}c{]}(d) \textbar{} \#"
     assert text.count(escaped) == 2  # the caption and a row
+    assert escaped.replace(r"\_", r"\_\allowbreak{}") in (hostile_report / "table.tex").read_text()
     assert not re.search(r"[<>]|\\input|(?<!\\)[$#_]", text)
 
 
@@ -99,7 +107,7 @@ def test_one_run_with_one_metric_is_enough(tmp_path, metric):
 def test_a_very_large_report_exports_its_main_figure_with_every_run(tmp_path, monkeypatch):
     monkeypatch.setattr("orchestrator.analysis.figures.DENSE", 5)
     page = write_report(sweep("s", grid(cell=["gru", "lstm"]), 3), tmp_path)
-    assert {path.stem for path in (tmp_path / "figures").iterdir()} == {"by_condition"}
+    assert {path.stem for path in tmp_path.glob("figures/*.svg")} == {"by_condition"}
     assert "this figure has no file" in page.read_text()
     svg = ElementTree.parse(tmp_path / "figures" / "by_condition.svg").getroot()
     assert next(len(g) for g in svg.iter() if "mark-symbol role-mark" in g.get("class", "")) == 6

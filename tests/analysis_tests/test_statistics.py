@@ -6,46 +6,27 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.stats import binom
 
 from orchestrator.analysis.inference import likelihood_ratio, mann_whitney, mean_difference, spearman
-from orchestrator.analysis.intervals import bootstrap_median, order_interval, order_miss, wilson
+from orchestrator.analysis.intervals import median_interval, order_interval, order_miss, share_interval
 
 
 def array(*values):
     return np.array(values, dtype=float)
 
 
-@pytest.mark.parametrize(
-    ("successes", "trials", "expected"),
-    [(81, 263, (0.2553, 0.3662)), (15, 148, (0.0624, 0.1605)), (0, 20, (0, 0.1611)), (29, 29, (0.8830, 1))],
-)
-def test_wilson_ends_solve_the_score_equation(successes, trials, expected):
-    ends = wilson(successes, trials)
-    assert ends == approx(expected, abs=5e-5)
-    for p in ends:
-        assert (successes / trials - p) ** 2 == approx(1.959964**2 * p * (1 - p) / trials, abs=1e-8)
-
-
-@pytest.mark.parametrize("values", [[0.1, 0.2, 0.4, 0.7, 0.8, 0.85, 0.99], [0, 0.1, 0.3, 0.35, 0.9, 1]])
-def test_bootstrap_is_that_of_every_possible_resample(values):
-    n = len(values)
-    medians = np.median(np.array(values)[np.indices([n] * n, dtype=np.int8).reshape(n, -1)], axis=0)
-    assert bootstrap_median(values) == approx(np.quantile(medians, [0.025, 0.975], method="inverted_cdf"))
-
-
-@pytest.mark.parametrize("n", [100, 101])
-def test_bootstrap_matches_plain_resampling_and_ignores_order(n):
-    rng = np.random.default_rng(1)
-    values = rng.random(n)
-    plain = np.quantile(np.median(rng.choice(values, (20_000, n)), axis=1), [0.025, 0.975])
-    assert bootstrap_median(values) == approx(plain, abs=0.01)
-    assert bootstrap_median(values) == bootstrap_median(values[::-1])
+@pytest.mark.parametrize(("successes", "trials"), [(81, 263), (1, 4), (0, 20), (29, 29)])
+def test_a_shares_interval_ends_where_the_binomial_tails_are_2_5_percent(successes, trials):
+    low, high = share_interval(successes, trials)
+    assert binom.sf(successes - 1, trials, low) == approx(0.025 if successes else 1)
+    assert binom.cdf(successes, trials, high) == approx(0.025 if successes < trials else 1)
 
 
 def test_intervals_of_too_little_are_none():
-    assert (bootstrap_median([]), bootstrap_median([0.3]), wilson(0, 0)) == (None, None, None)
-    with pytest.raises(ValueError, match="finite"):
-        bootstrap_median([0.1, math.nan])
+    assert (median_interval([]), median_interval([0.1, 0.2, 0.3, 0.4, 0.5]), share_interval(0, 0)) == (
+        None,
+    ) * 3
 
 
 def test_order_intervals_have_the_sign_tests_ranks():
@@ -138,10 +119,15 @@ def test_mann_whitney_corrects_for_ties_pair_by_pair():
     assert (flat["p"], flat["p_a_greater"], flat["undefined"]) == (None, 0.5, "every value is the same")
 
 
-def test_mean_difference_is_welchs():
+def test_a_difference_of_shares_stays_within_one():
+    found = mean_difference([array(0, 1)], [array(1, 1)])
+    assert (found["difference"], found["low"], found["high"]) == (-0.5, -1, 1)
+
+
+def test_a_difference_of_other_means_is_welchs():
     from scipy.stats import ttest_ind
 
-    a, b = array(0.2, 0.9, 0.8, 0.4), array(0.1, 0.15, 0.3)
+    a, b = array(2, 9, 8, 4), array(1, 1.5, 3)
     found = mean_difference([a], [b])
     assert (found["low"], found["high"]) == approx(
         tuple(ttest_ind(a, b, equal_var=False).confidence_interval())

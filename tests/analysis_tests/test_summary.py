@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from orchestrator.analysis.conditions import Conditions
-from orchestrator.analysis.intervals import bootstrap_median, wilson
+from orchestrator.analysis.intervals import share_interval
 from orchestrator.analysis.report import statistics
 from orchestrator.analysis.results import Results
 from orchestrator.analysis.summary import console_summary, summarize
@@ -35,10 +35,10 @@ def test_a_condition_by_hand(mixed):
     spread = [row[f"gen_hierarchical_{part}"] for part in ("n", "q1", "median", "q3", "mean")]
     assert spread == approx([4, 0.4, 0.6, 0.75, 0.55])
     interval = row["gen_hierarchical_ci_low"], row["gen_hierarchical_ci_high"]
-    assert interval == bootstrap_median([0.5, 0.9, 0.1, 0.7])
+    assert interval == (None, None), "four runs have none"
     # 0.5 counts as learned but not as hierarchical, and the unlearned 0.7 counts as neither.
     assert (row["hierarchical_runs"], row["hierarchical_of"], row["runs_below_half_test"]) == (1, 3, 1)
-    assert (row["hierarchical_share_low"], row["hierarchical_share_high"]) == approx(wilson(1, 3))
+    assert (row["hierarchical_share_low"], row["hierarchical_share_high"]) == approx(share_interval(1, 3))
     assert (row["gen_log_odds_n"], row["gen_log_odds_median"]) == (3, 1)
     assert "gen_size_median" not in row
     assert (empty["attention"], empty["missing"]) == (None, 1)
@@ -145,3 +145,16 @@ def test_few_shot_gains_compare_like_with_like_on_a_running_sweep():
     assert (zero["mean"], ten["difference"]) == approx((0.35, 0.25))
     assert (hundred["difference"], hundred["side_task_conditions"]) == (approx(0.2), 1)
     assert (ten["published"], ten["caveat"]) == (0.19, "published as an average over all side tasks")
+    apart = statistics(sweep)["few_shot_gains_by_side_tasks"]
+    assert [row["difference"] for row in apart if row["shots"] == 10] == approx([0.2, 0.3])
+
+
+def test_labels_and_order_are_the_users():
+    sweep = results(
+        grid(cell=["srn", "gru"], hidden_size=[8, 16]), [[0.1], [0.4], [0.3], [0.2]], ["cell", "hidden_size"]
+    )
+    sweep.style = {"labels": {"gru": "GRU", "hidden_size": "H", "lsmt": "LSTM"}, "order": ["gru", "16"]}
+    assert Conditions(sweep).labels == ["GRU · H 16", "GRU · H 8", "srn · H 16", "srn · H 8"]
+    assert ["'lsmt' has no effect" in note for note in Conditions(sweep).style_notes()] == [True]
+    sweep.style = {"order": ["median"]}
+    assert summarize(sweep)["gen_hierarchical_median"].to_list() == [0.4, 0.3, 0.2, 0.1]

@@ -152,3 +152,21 @@ def test_where_selects_rows_by_any_column(tmp_path, where, expected):
 def test_where_refuses_what_selects_nothing(tmp_path, where, message):
     with pytest.raises(InputError, match=message):
         selected(tmp_path, *where)
+
+
+def test_a_row_of_units_is_no_run_and_a_row_without_scores_is_not_finished(tmp_path):
+    (path := tmp_path / "t.csv").write_text("run_id,model,steps,test_exact\n,,-,-\nr0,a,10,0.9\nr1,a,20,\n")
+    found = read_table(path, ["model"])
+    assert found.runs["run_id", "status"].rows() == [("r0", "finished"), ("r1", "missing")]
+    assert ["line 2" in found.notes[0], "line 4" in found.notes[1]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "conditions"),
+    [("version", "1.1 1.10", 2), ("subject", "07 7", 2), ("version", "2 2.0", 1), ("dropout", "0.1 0.10", 1)],
+)
+def test_labels_that_look_like_one_number_stay_apart(tmp_path, column, cells, conditions):
+    (path := tmp_path / "t.csv").write_text(
+        f"{column},test_exact\n" + "".join(f"{c},0.5\n" for c in cells.split())
+    )
+    assert read_table(path, [column]).runs[column].n_unique() == conditions

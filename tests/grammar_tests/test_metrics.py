@@ -1,8 +1,11 @@
 """Each metric on outputs whose score is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+import grammar
 from grammar import METRICS, DataError, score
 
 from .helpers import M21, VARIANTS, build, from_lines, trees
@@ -123,3 +126,19 @@ def test_predictions_that_cannot_be_scored():
     with pytest.raises(DataError, match="rows must"):
         score(dataset, "test", ["do"], [-1])
     assert score(build(test_size=0), "test", []) == {}
+
+
+@pytest.mark.parametrize("task", ["question", "tense", "passive"])
+def test_partial_credit_on_the_test_set_reads_what_the_headline_metric_reads(task):
+    """With the gen examples as a test set, it must count as the headline metric does with their parses."""
+    dataset = grammar.build_dataset(
+        grammar.DataConfig(
+            grammar="mulligan2021", task=task, train_size=9, dev_size=1, test_size=60, gen_size=90
+        )
+    )
+    test, gen = dataset.splits["test"], dataset.splits["gen"]
+    assert grammar.score(dataset, "test", test.target)["test_partial"] == (30, 30)
+    outputs = dataset.texts(gen.target)[:40] + dataset.texts(gen.rival)[40:]
+    expected = grammar.score(dataset, "gen", outputs)["gen_hierarchical"]
+    dataset.splits["test"] = replace(gen, facts={})
+    assert grammar.score(dataset, "test", outputs)["test_partial"] == expected == (40, 90)

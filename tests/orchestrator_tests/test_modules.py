@@ -13,7 +13,7 @@ from hiersweep import InputError
 from models.family import FAMILIES
 from orchestrator.store.store import Store
 
-from .helpers import WITHOUT_SUMMARIES, IN_PROCESS, ROOT, json_command, sweep_file, tiny
+from .helpers import IN_PROCESS, ROOT, WITHOUT_SUMMARIES, json_command, sweep_file, tiny
 from .test_training import train, weights
 
 HEAD = "import hiersweep, torch\nfrom torch import nn\nfrom typing import Literal\n"

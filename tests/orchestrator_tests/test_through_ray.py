@@ -9,6 +9,7 @@ import socket
 from contextlib import suppress
 from types import SimpleNamespace
 
+import polars as pl
 import psutil
 import pytest
 from polars.testing import assert_frame_equal
@@ -166,7 +167,11 @@ def test_the_summary_and_the_report_are_attached_to_the_sweep(story):
 
 
 def test_the_ui_ranks_the_conditions_by_their_median_and_opens_a_seeds_curve(story, browser):
-    medians = hiersweep.load_runs(story.sweep, story.folder / "runs").group_by("hidden_size").median()
+    medians = (
+        hiersweep.load_runs(story.sweep, story.folder / "runs")
+        .group_by("hidden_size")
+        .agg(pl.median("gen_hierarchical"))
+    )
     medians = medians.sort("gen_hierarchical", descending=True)
     assert medians["gen_hierarchical"].n_unique() == 2
     page = browser.new_page(viewport={"width": 1440, "height": 900})

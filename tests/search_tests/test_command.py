@@ -9,6 +9,7 @@ import hiersweep
 from orchestrator.searching.points import Planner
 from orchestrator.searching.report import write_report
 from orchestrator.searching.summary import summarize
+from tests.analysis_tests.browsing import check_page
 from tests.orchestrator_tests.helpers import PLAIN, command, json_command
 from tests.search_tests.helpers import mirrored, search, search_file
 
@@ -51,7 +52,7 @@ def test_a_quick_pareto_search_has_one_objective_per_task(tmp_path):
         assert values == [candidate.standing.gen["question"], candidate.standing.gen["tense"]]
     page = write_report(found, summarize(found), tmp_path / "report").read_text()
     assert "its figures mean nothing" in page and "too few seeds for a 95% interval" in page
-    assert "tense: median gen_hierarchical" in (tmp_path / "report/figures/trade_off_0_1.svg").read_text()
+    assert "tense: median hierarchical score" in (tmp_path / "report/figures/trade_off_0_1.svg").read_text()
 
 
 def test_a_users_text_stays_text(undisturbed, tmp_path):
@@ -72,3 +73,10 @@ def test_the_list_and_bad_input(tmp_path):
     (tmp_path / "file").touch()
     assert "--out" in command("search", "hierarchical", "--out", "file", cwd=tmp_path, status=2).stderr
     assert not (tmp_path / "runs").exists()
+
+
+def test_the_page_fits_downloads_and_is_restored(undisturbed, visit, tmp_path):
+    page = visit(write_report(undisturbed.found, summarize(undisturbed.found), tmp_path, figures=False))
+    assert "began with the main auxiliary" in page.locator("#worked").inner_text()
+    assert "whole gen sentences" in page.locator("#opening").inner_text()
+    assert {"confirmation", "history"} <= check_page(page, visit, tmp_path)

@@ -1,4 +1,4 @@
-// The pickers and the figures. Every statistic was computed beforehand; this only selects what to show.
+// The pickers. Every statistic was computed beforehand; this only selects what to show.
 
 const report = JSON.parse(document.getElementById("report").textContent);
 
@@ -12,56 +12,34 @@ function unpack({ length, columns }) {
 }
 
 const datasets = Object.fromEntries(Object.entries(report.datasets).map(([name, data]) => [name, unpack(data)]));
-const ticked = report.conditions.map(() => true);
-const wanted = report.filters.map(() => new Set());  // an empty set lets every value through
-let metric = report.metrics[0];
+const hidden = new Set(address.all("hide"));
+const ticked = report.conditions.map((label) => !hidden.has(label));
+// An empty set lets every value through.
+const wanted = report.filters.map(([name, values]) => new Set(address.all(`filter.${name}`).filter((v) => values.includes(v))));
+let metric = report.metrics.find(({ name }) => name === address.get("metric")) ?? report.metrics[0];
 let shown = [];
-const ERRORS_ONLY = 1;  // Vega warns of an empty scale whenever a metric does not apply to a selection
 
 const passes = (condition) => report.filters.every(([, values], i) => !wanted[i].size || wanted[i].has(values[condition]));
+const conditionsOf = (row) => [row._condition, row._other_condition, ...(row._conditions?.split(" ") ?? [])];
 const view = {
+  placeholders: report.placeholders,
+  ranks: null,  // of the conditions, while their table is sorted
+  rank: (condition) => view.ranks?.get(condition) ?? condition,
+  anyShown: () => !shown.length || shown.includes(true),
   all: (name) => datasets[name],
-  rows: (name) => datasets[name].filter((row) => shown[row._condition] !== false && shown[row._other_condition] !== false),
-  fill: (text) => !metric ? text : text
+  rows: (name) => datasets[name].filter((row) => conditionsOf(row).every((condition) => shown[condition] !== false)),
+  fill: (text, asJson = false) => !metric ? text : text
     .replaceAll(report.placeholders.metric, metric.name)
-    .replaceAll(report.placeholders.domain, JSON.stringify(metric.domain)),
+    .replaceAll(report.placeholders.domain, JSON.stringify(metric.domain))
+    .replaceAll(report.placeholders.title, () => (asJson === true ? JSON.stringify(metric.title).slice(1, -1) : metric.title)),
+  enqueue,
+  redrawFigures: () => enqueue(blocks.filter((_, i) => report.blocks[i].figures)),
 };
 
-function figureBlock(root, figures) {
-  let current = figures[0], embedded = null;
-  const plot = element("div", { className: "plot", role: "img" });
-  const caption = element("p", { className: "caption" });
-  const tabs = figures.map((figure) => element("button", {
-    className: "tab",
-    onclick: () => { current = figure; enqueue([draw]); },
-  }, figure.title));
-  const save = ["png", "svg"].map((format) => element("a", {
-    tabIndex: 0,
-    onclick: async () => {
-      const href = await embedded.view.toImageURL(format, format === "png" ? 2 : 1);
-      element("a", { href, download: `${current.name}.${format}` }).click();
-    },
-  }, format.toUpperCase()));
-  root.append(element("div", { className: "bar" }, ...tabs, element("span", { className: "save" }, "save this view:", ...save)), plot, caption);
-
-  async function draw() {
-    tabs.forEach((tab, i) => { tab.ariaPressed = figures[i] === current; });
-    root.dataset.figure = current.name;
-    caption.textContent = plot.ariaLabel = view.fill(current.caption);
-    const spec = JSON.parse(view.fill(current.spec));
-    // Copies, because Vega writes into the rows it is given.
-    spec.datasets = Object.fromEntries(current.sources.map((name) => [name, view.rows(name).map((row) => ({ ...row }))]));
-    embedded?.finalize();
-    if (Object.values(spec.datasets).every((rows) => !rows.length) && current.sources.length) {
-      plot.replaceChildren("Nothing to draw for this selection.");
-      return;
-    }
-    plot.style.minHeight = `${plot.offsetHeight}px`;  // or the page would jump while the plot is empty
-    embedded = await vegaEmbed(plot, spec, { actions: false, renderer: "canvas", logLevel: ERRORS_ONLY });
-    plot.style.minHeight = "";
-  }
-  return draw;
-}
+// Drawing moves the sections, so the one that a link names is brought back once all is drawn.
+let section = location.hash;
+addEventListener("hashchange", () => { section = drawing ? location.hash : ""; });
+for (const event of ["wheel", "touchmove"]) addEventListener(event, () => { section = ""; }, { passive: true });
 
 // Draws one block at a time, so that the pickers stay responsive. The body is marked ready when none is left.
 const waiting = new Set();
@@ -77,54 +55,71 @@ async function enqueue(draws) {
     await new Promise((resolve) => setTimeout(resolve));
   }
   drawing = false;
+  if (section) document.getElementById(section.slice(1))?.scrollIntoView();
+  section = "";
   document.body.dataset.ready = true;
 }
 
 function metricPicker() {
   if (report.metrics.length < 2) return [];
   const meaning = element("p", {}, metric.meaning);
-  const select = element("select", { id: "metric", ariaLabel: "Metric" }, ...report.metrics.map(({ name }) => element("option", {}, name)));
+  const select = element("select", { id: "metric", ariaLabel: "Metric" }, ...report.metrics.map(({ name }) => element("option", { selected: name === metric.name }, name)));
   select.onchange = () => {
     metric = report.metrics[select.selectedIndex];
     meaning.textContent = metric.meaning;
+    address.set("metric", ...(select.selectedIndex ? [metric.name] : []));
     refresh();
   };
   return [element("h3", {}, "Metric"), select, meaning];
 }
 
+const chips = [];
 function filterPicker([name, values], i) {
-  const chips = [...new Set(values)].map((value) => {
-    const chip = element("button", { ariaPressed: false }, value);
+  const own = [...new Set(values)].map((value) => {
+    const chip = element("button", {}, value);
     chip.onclick = () => {
       if (!wanted[i].delete(value)) wanted[i].add(value);
-      chip.ariaPressed = wanted[i].has(value);
-      refresh();
+      select();
     };
+    chips.push(() => { chip.ariaPressed = wanted[i].has(value); });
     return chip;
   });
-  return element("fieldset", { name }, element("legend", {}, name), ...chips);
+  return element("fieldset", { name }, element("legend", {}, name.replaceAll("_", " ")), ...own);
 }
 
+function select() {
+  report.filters.forEach(([name], i) => address.set(`filter.${name}`, ...wanted[i]));
+  address.set("hide", ...report.conditions.filter((_, condition) => !ticked[condition]));
+  refresh();
+}
+
+const clear = element("button", {
+  onclick: () => {
+    ticked.fill(true);
+    wanted.forEach((values) => values.clear());
+    select();
+  },
+}, "Clear filters");
 const tally = element("p", { id: "tally" });
 const boxes = report.conditions.map((label, condition) => element("label", {}, element("input", {
   type: "checkbox",
-  onchange: (event) => { ticked[condition] = event.target.checked; refresh(); },
+  onchange: (event) => { ticked[condition] = event.target.checked; select(); },
 }), label));
 
 function conditionPicker() {
   if (report.conditions.length < 2) return [];
-  const tick = (text, state) => element("button", { onclick: () => { ticked.fill(state); refresh(); } }, text);
+  const tick = (text, state) => element("button", { onclick: () => { ticked.fill(state); select(); } }, text);
   const list = element("div", { id: "condition-list" });
   boxes.forEach((box) => list.append(box));
   return [
-    element("h3", {}, "Conditions"), tally, ...report.filters.map(filterPicker),
+    element("h3", {}, "Conditions"), tally, clear, ...report.filters.map(filterPicker),
     element("details", {}, element("summary", {}, "Pick one by one"), tick("all", true), tick("none", false), list),
   ];
 }
 
 const blocks = report.blocks.map((block, i) => {
   const root = document.getElementById(`block-${i}`);
-  return block.table ? tableBlock(root, block.table, view) : figureBlock(root, block.figures);
+  return block.table ? tableBlock(root, block.table, view) : figureBlock(root, block.figures, view);
 });
 
 function refresh() {
@@ -134,8 +129,10 @@ function refresh() {
     box.firstChild.checked = ticked[condition];
   });
   tally.textContent = `${count(shown.filter(Boolean).length)} of ${count(shown.length)} shown.`
-    + (report.filters.length ? " Click values to narrow." : "");
-  enqueue(blocks);
+    + (shown.includes(false) ? " The text at the top still covers all." : report.filters.length ? " Click values to narrow." : "");
+  chips.forEach((update) => update());
+  // The tables go first, since the figures take their order from that of the conditions.
+  enqueue([...blocks.filter((_, i) => report.blocks[i].table), ...blocks]);
 }
 
 document.getElementById("pickers").append(...metricPicker(), ...conditionPicker());

@@ -6,6 +6,8 @@ function element(tag, properties = {}, ...children) {
   return node;
 }
 
+const download = (name, href) => element("a", { href, download: name }).click();
+
 const PAGE_ROWS = 25;
 const count = (value) => value.toLocaleString("en-US", { maximumFractionDigits: 0 });
 const number = (value) => (Math.abs(value) >= 1000 ? count(value) : value.toFixed(3).replace("-", "−"));
@@ -31,7 +33,7 @@ function cell(row, column) {
   const blank = ["text", "badge"].includes(column.format) ? "" : "–";
   const content = values.some((value) => value == null) ? blank : FORMATS[column.format](...values);
   const node = element("td", { className: column.format }, content);
-  if (column.format === "text" && content.length > 30) node.classList.add("long");
+  if (column.format === "text" && content.length > 24) node.classList.add("long");
   if (column.flag && row[column.flag]) node.append(element("span", { className: "flag" }, "*"));
   return node;
 }
@@ -72,51 +74,65 @@ function sorted(rows, column, direction) {
   });
 }
 
+// As formats.py writes it: text that a spreadsheet would take for a formula gets an apostrophe.
+function csv(rows, columns) {
+  const field = (value) => (typeof value === "string" ? `"${value.replace(/^('*\s*[=+\-@\t\r])/, "'$1").replaceAll('"', '""')}"` : value ?? "");
+  const parts = (column) => (column.format === "ratio" ? ["", ": of"] : [": from", ": to"]);
+  const header = columns.flatMap((column) => (column.keys[1] ? parts(column).map((part) => column.title + part) : column.title));
+  const unique = header.map((title, i) => (header.indexOf(title) < i ? `${title} (${i + 1})` : title));
+  const body = rows.map((row) => columns.flatMap((column) => column.keys.map((key) => row[key])));
+  return `${[unique, ...body].map((line) => line.map(field).join(",")).join("\n")}\n`;
+}
+
 // Returns the function that draws the table for the pickers' current state.
 function tableBlock(root, table, view) {
-  let sortBy = null, direction = 1, page = 0, onlyExamples = false;
+  const key = `sort.${root.id}`, ordersFigures = table.dataset === "conditions" && !document.querySelector("[data-table=conditions]");
+  // The address has the column's place from 1, negative for a descending order.
+  let sort = Math.abs(address.get(key)) <= table.columns.length ? Math.trunc(address.get(key)) : 0, page = 0;
 
   function heading(column, index) {
     const button = element("button", {}, column.title);
     button.onclick = () => {
-      direction = sortBy === index ? -direction : 1;
-      sortBy = index;
+      sort = Math.abs(sort) === index + 1 ? -sort : index + 1;
+      address.set(key, sort);
       draw(0);
+      if (ordersFigures) view.redrawFigures();
     };
-    const ariaSort = sortBy !== index ? "none" : direction > 0 ? "ascending" : "descending";
-    return element("th", { className: column.format, ariaSort }, button);
+    const ariaSort = Math.abs(sort) !== index + 1 ? "none" : sort > 0 ? "ascending" : "descending";
+    return element("th", { className: column.format, ariaSort, scope: "col" }, button);
   }
 
-  function controls(total, size) {
-    const bar = element("div", { className: "bar" });
-    const last = Math.min(total, (page + 1) * size);
-    if (size < total) {
+  function controls(rows, columns, size) {
+    const bar = element("div", { className: "bar" }, rows.length ? "" : "The filters leave no row of this table.");
+    const last = Math.min(rows.length, (page + 1) * size);
+    if (size < rows.length) {
       bar.append(
         element("button", { disabled: page === 0, onclick: () => draw(page - 1) }, "previous"),
-        element("button", { disabled: last === total, onclick: () => draw(page + 1) }, "next"),
-        `${count(page * size + 1)} to ${count(last)} of ${count(total)}`);
+        element("button", { disabled: last === rows.length, onclick: () => draw(page + 1) }, "next"),
+        `${count(page * size + 1)} to ${count(last)} of ${count(rows.length)}`);
     }
-    if (table.examples && view.all(table.dataset).some((row) => !row[table.examples])) {
-      const box = element("input", { type: "checkbox", checked: onlyExamples });
-      box.onchange = () => { onlyExamples = box.checked; draw(0); };
-      bar.append(element("label", {}, box, "only rows with example outputs"));
-    }
-    return total ? bar : element("div", { className: "bar" }, "No row for this selection.", bar);
+    const onclick = () => download(`${table.dataset}.csv`, URL.createObjectURL(new Blob([csv(rows, columns)], { type: "text/csv" })));
+    bar.append(element("span", { className: "save" }, element("button", { disabled: !rows.length, onclick }, "Download CSV")));
+    return bar;
   }
 
   function draw(toPage = 0) {
     page = toPage;
     const columns = table.columns.map((column) => (
-      { ...column, title: view.fill(column.title), keys: [column.keys].flat().map(view.fill) }));
-    let rows = view.rows(table.dataset).filter((row) => !onlyExamples || row[table.examples]);
-    if (sortBy !== null) rows = sorted(rows, columns[sortBy], direction);
+      { ...column, title: view.fill(column.title), keys: [column.keys].flat().map((name) => view.fill(name)) }));
+    let rows = view.rows(table.dataset);
+    if (sort) rows = sorted(rows, columns[Math.abs(sort) - 1], Math.sign(sort));
+    if (ordersFigures) view.ranks = sort ? new Map(rows.map((row, rank) => [row._condition, rank])) : null;
     const size = rows.length <= 2 * PAGE_ROWS ? rows.length : PAGE_ROWS;
     const head = element("tr", {}, ...columns.map(heading), ...(table.examples ? [element("th", {}, "outputs")] : []));
     const body = rows.slice(page * size, (page + 1) * size).map((row) => bodyRow(row, columns, table.examples));
+    const buttons = () => [...root.querySelectorAll("th button, .bar button")];
+    const focused = buttons().indexOf(document.activeElement);
     root.replaceChildren(
       element("p", { className: "caption" }, view.fill(table.caption)),
       element("div", { className: "scroll" }, element("table", {}, element("thead", {}, head), element("tbody", {}, ...body))),
-      controls(rows.length, size));
+      controls(rows, columns, size));
+    buttons()[focused]?.focus();
   }
 
   root.dataset.table = table.dataset;

@@ -1,5 +1,8 @@
 """Translates the authors' published runs into this project's settings."""
 
+from pathlib import Path
+from typing import Any
+
 import polars as pl
 
 BY = ["task", "dataset", "encoder", "decoder", "attention", "version"]
@@ -9,7 +12,7 @@ CELLS = {
     "UnsquashedGRU": "unsquashed_gru",
     "TreeRB": "tree",
 }
-DATASETS = {
+DATASETS: dict[str, dict[str, Any]] = {
     "question": {},
     "question_bracket": {"brackets": True},
     "question_first": {"evidence": "linear"},
@@ -25,8 +28,8 @@ DATASETS = {
 }
 
 
-def translate(row):
-    encoder, decoder = (CELLS.get(row[half], row[half].lower()) for half in ("encoder", "decoder"))
+def translate(row: dict[str, Any]) -> dict[str, Any]:
+    encoder, decoder = (CELLS.get(row[side], row[side].lower()) for side in ("encoder", "decoder"))
     tree = "tree" in (encoder, decoder)
     return {
         "grammar": "mccoy2020",
@@ -42,8 +45,8 @@ def translate(row):
     } | DATASETS[row["dataset"]]
 
 
-def authors_runs(conformance):
-    rows = pl.read_csv(conformance / "published" / "mccoy2020_runs.csv", infer_schema_length=None).to_dicts()
+def authors_runs(folder: Path) -> pl.DataFrame:
+    rows = pl.read_csv(folder / "mccoy2020_runs.csv", infer_schema_length=None).to_dicts()
     return pl.DataFrame(
         [row | translate(row) | {"run_id": f"r{i}", "status": "finished"} for i, row in enumerate(rows)],
         infer_schema_length=None,

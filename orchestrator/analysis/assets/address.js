@@ -1,0 +1,14 @@
+// The page's state lives in the query of its address, so that a link restores it. The fragment names a section.
+
+const address = {
+  query: new URLSearchParams(location.search),
+  get: (key) => address.query.get(key),
+  all: (key) => address.query.getAll(key),
+  set(key, ...values) {
+    address.query.delete(key);
+    values.forEach((value) => address.query.append(key, value));
+    const url = new URL(location.href);
+    url.search = address.query;
+    history.replaceState(null, "", url);
+  },
+};

@@ -1,0 +1,68 @@
+// Figures that share a place, with a tab each.
+
+const ERRORS_ONLY = 1;  // Vega warns of an empty scale whenever a metric does not apply to a selection
+
+// Whether a scene has any data in it. Rules and text only frame the data.
+function hasMarks(node) {
+  if (node.role === "mark" && !["group", "rule", "text"].includes(node.marktype)) return node.items.length > 0;
+  return (node.items ?? []).some(hasMarks);
+}
+
+// Returns the function that draws the current figure for the pickers' current state.
+function figureBlock(root, figures, view) {
+  const key = `tab.${figures[0].name}`;
+  let current = figures.find(({ name }) => name === address.get(key)) ?? figures[0], embedded = null;
+  const plot = element("div", { className: "plot", role: "img" });
+  const caption = element("p", { className: "caption" });
+  const tabs = figures.map((figure, i) => element("button", {
+    className: "tab",
+    onclick: () => {
+      current = figure;
+      address.set(key, ...(i ? [figure.name] : []));
+      view.enqueue([draw]);
+    },
+    onkeydown: (event) => {
+      const next = tabs[i + { ArrowLeft: -1, ArrowRight: 1 }[event.key]];
+      next?.focus();
+      next?.click();
+    },
+  }, figure.title));
+  const save = ["png", "svg"].map((format) => element("button", {
+    onclick: async () => download(`${current.name}.${format}`, await embedded.view.toImageURL(format, format === "png" ? 2 : 1)),
+  }, format.toUpperCase()));
+  const files = element("span");
+  root.append(element("div", { className: "bar" }, element("span", {}, ...tabs)), plot, caption,
+    element("div", { className: "bar" }, element("span", { className: "save" }, "Save this view:", ...save, files)));
+
+  function showNothing(reason) {
+    embedded?.finalize();
+    embedded = null;
+    plot.replaceChildren(element("p", { className: "empty" }, `Nothing to draw: ${reason}`));
+  }
+
+  async function draw() {
+    tabs.forEach((tab, i) => { tab.ariaPressed = figures[i] === current; });
+    save.forEach((button) => { button.disabled = true; });
+    root.dataset.figure = current.name;
+    caption.textContent = plot.ariaLabel = view.fill(current.caption);
+    const links = Object.entries({ pdf: "PDF", csv: "data", "vl.json": "Vega-Lite" }).map(([ending, text]) =>
+      element("a", { href: `figures/${current.name}.${ending}` }, text));
+    files.replaceChildren(...(current.files ? [" · The report's own files:", ...links] : []));
+    if (!view.anyShown()) return showNothing("no condition is selected. Clear the filters.");
+    const metric = view.fill(view.placeholders.metric);
+    if (current.spec.includes(view.placeholders.metric) && view.rows("runs").every((row) => row[metric] == null)) {
+      return showNothing(`no run of the selected conditions has a value of ${metric}.`);
+    }
+    const spec = JSON.parse(view.fill(current.spec, true));
+    // Copies, because Vega writes into the rows it is given. It orders conditions by their number.
+    spec.datasets = Object.fromEntries(current.sources.map((name) =>
+      [name, view.rows(name).map((row) => ({ ...row, _condition: view.rank(row._condition) }))]));
+    embedded?.finalize();
+    plot.style.minHeight = `${plot.offsetHeight}px`;  // or the page would jump while the plot is empty
+    embedded = await vegaEmbed(plot, spec, { actions: false, renderer: "canvas", logLevel: ERRORS_ONLY });
+    plot.style.minHeight = "";
+    if (!hasMarks(embedded.view.scenegraph().root)) return showNothing("no run of the selected conditions has this measure.");
+    save.forEach((button) => { button.disabled = false; });
+  }
+  return draw;
+}

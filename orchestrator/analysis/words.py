@@ -1,0 +1,103 @@
+"""What a report calls things: metrics and settings in words, and a worked sentence for each task."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+CLAUSES = {
+    "gen_first_word_orc": "object relative",
+    "gen_first_word_src_t": "transitive subject relative",
+    "gen_first_word_src_i": "intransitive subject relative",
+}
+_TITLES = {
+    "gen_hierarchical": "hierarchical score",
+    "gen": "score on the gen set",
+    "gen_exact": "whole-sentence accuracy (gen)",
+    "test_exact": "test accuracy",
+    "dev_exact": "dev accuracy",
+    "test_pos": "right parts of speech (test)",
+    "gen_pos": "right parts of speech (gen)",
+    "test_partial": "partial credit (test)",
+    "gen_first_word": "first-word accuracy (gen)",
+    "gen_main_verb": "main-verb accuracy (gen)",
+    "gen_main_auxiliary": "main-auxiliary accuracy (gen)",
+    "gen_object_np": "object noun phrase accuracy (gen)",
+    "gen_log_odds": "log odds of the hierarchical output",
+    "gen_variation": "change between evaluations",
+    "train_loss": "training loss per word",
+    "steps": "training steps",
+    **{metric: f"first-word accuracy, {clause}" for metric, clause in CLAUSES.items()},
+    **{
+        f"gen_d{d}p{p}": f"deletes {deleted}, preposes {preposed}"
+        for d, deleted in {"1": "first", "2": "second", "n": "none"}.items()
+        for p, preposed in {"1": "first", "2": "second", "o": "another"}.items()
+    },
+}
+
+
+class Worked(NamedTuple):
+    """A gen example, and what the task's headline metric counts."""
+
+    source: str
+    hierarchical: str
+    linear: str
+    counted: str
+    """It completes "the share of outputs that …"."""
+    title: str = _TITLES["gen_hierarchical"]
+
+
+WORKED = {
+    ("question", "gen_first_word"): Worked(
+        "the yak that does swim doesn't move . quest",
+        "doesn't the yak that does swim move ?",
+        "does the yak that swim doesn't move ?",
+        "began with the main auxiliary",
+        "share with main auxiliary first",
+    ),
+    ("tense", "gen_main_verb"): Worked(
+        "the yak near my newts smiled . present",
+        "the yak near my newts smiles .",
+        "the yak near my newts smile .",
+        "made the main verb agree with its subject",
+        "share with the right main verb",
+    ),
+    ("tense", "gen_main_auxiliary"): Worked(
+        "the yak near my newts did amuse her raven . present",
+        "the yak near my newts does amuse her raven .",
+        "the yak near my newts do amuse her raven .",
+        "made the main auxiliary agree with its subject",
+        "share with the right main auxiliary",
+    ),
+    ("passive", "gen_object_np"): Worked(
+        "the yak near my newts does amuse her raven . passive",
+        "her raven is amused .",
+        "my newts are amused .",
+        "began with the object noun phrase",
+        "share with the object first",
+    ),
+}
+
+
+def worked_for(task: str, headline: str, example: tuple[str, str, str] | None = None) -> Worked | None:
+    """`example` is a source of the task's own with both rules' outputs, for a task or a language of the user's."""
+    known = WORKED.get((task, headline))
+    if not example:
+        return known
+    counted = "began with the word that the hierarchical rule puts first" * (headline == "gen_first_word")
+    return Worked(*example, *(known[3:] if known else [counted or f"scored on the metric {headline}"]))
+
+
+def counted(worked: Iterable[Worked]) -> str:
+    """What gen_hierarchical counts in these tasks."""
+    return (
+        " or ".join(dict.fromkeys(each.counted for each in worked)) or "scored on the task's headline metric"
+    )
+
+
+def in_words(name: str, labels: Mapping[str, str]) -> str:
+    """A metric or a setting, for an axis or a legend."""
+    if found := labels.get(name, _TITLES.get(name)):
+        return found
+    split, _, rest = name.partition("_")
+    return (f"{rest} ({split})" if split in ("test", "gen") and rest not in ("", "size") else name).replace(
+        "_", " "
+    )
