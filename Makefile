@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-cluster lint benchmark
+.PHONY: install demo test test-slow test-cluster lint benchmark
 
 install: $(INSTALLED)
 
@@ -16,7 +16,10 @@ demo: $(INSTALLED)
 	$(BIN)/hiersweep report demo --out reports/demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 # Needs Linux and root. docs/clusters.md says what it covers.
 test-cluster: $(INSTALLED)

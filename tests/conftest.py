@@ -10,6 +10,9 @@ def only_gpu_tests(config):
 
 
 def pytest_configure(config):
+    os.environ["HF_HUB_OFFLINE"] = (
+        "1"  # the tests of pretrained models use those that are in the cache, or skip
+    )
     if not only_gpu_tests(config):
         from hypothesis import settings
 

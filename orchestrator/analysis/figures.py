@@ -100,9 +100,10 @@ class Figures:
         drawn = {c for axis in self.axes if axis.kind == "trend" for c in axis.series}
         if len(drawn) < len(conditions) or (len(conditions) <= 50 and summary["planned"].gt(1).any()):
             caption = "Each point is a run. The box spans the quartiles, and the black bar is the median."
-            marked = look.states
-            if "published_marks" in self.data:
-                marked = [*marked, PUBLISHED, *_states(self.data["published_marks"], but=PUBLISHED)]
+            marked, theirs = look.states, self.data.get("published_marks")
+            if theirs is not None and (not look.narrow or conditions.metric in theirs["shown_on"]):
+                marked = [*marked, PUBLISHED, *_states(theirs, but=PUBLISHED)]
+                caption += " The gold marks are the published median and quartiles."
             chart = by_condition.boxes(self._with_test(0.3), self.rows, marked)
             found.append(Figure("by_condition", "Every run, by condition", caption, chart))
         return [found] if any(axis.kind != "trend" for axis in self.axes) else [[figure] for figure in found]

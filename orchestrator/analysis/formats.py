@@ -135,13 +135,13 @@ def paper_table(conditions: Conditions, summary: pl.DataFrame) -> str:
         )
     title = latex(in_words(metric, conditions.titles))
     lines = [
-        f"% {latex(conditions.results.name)}: medians over finished runs. An interval needs six runs.",
+        f"% {latex(conditions.results.name)}: medians over finished runs. Test is test accuracy.",
         "% A star marks a condition with runs that did not learn the task.",
         r"{\footnotesize\setlength{\tabcolsep}{3pt}",
         r"\begin{tabular}{@{}p{\dimexpr\linewidth-17em\relax}rrrc@{}}",
         r"\hline",
-        rf" & & Test & \multicolumn{{2}}{{p{{9.5em}}@{{}}}}{{\centering {title}}} \\",
-        r"Condition & Runs & acc. & Median & 95\% CI \\",
+        rf" & & & \multicolumn{{2}}{{p{{9.5em}}@{{}}}}{{\centering {title}}} \\",
+        r"Condition & Runs & Test & Median & 95\% CI \\",
         r"\hline",
         *(r"\raggedright\hangindent=1em " + " & ".join(row) + r" \tabularnewline" for row in rows),
         r"\hline",

@@ -92,7 +92,8 @@ def opening(conditions: Conditions, summary: pl.DataFrame, statistics: Row) -> l
     paragraphs = [_design(conditions, total), _shots(conditions)]
     if total["finished"]:
         paragraphs += [
-            " ".join(filter(None, [_outcome(conditions, total), _extremes(conditions, summary)])),
+            _outcome(conditions, total),
+            _extremes(conditions, summary),
             _correlations(conditions, statistics["correlations"]),
             _multitask(conditions, statistics),
             _verdicts(statistics["published"]),

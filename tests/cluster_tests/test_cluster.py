@@ -105,6 +105,7 @@ def test_a_store_that_a_node_cannot_reach_is_reported_before_training(cluster, s
     assert not Store(s3.uri).results.index()
 
 
+@pytest.mark.slow
 def test_from_no_workers_gpus_are_shared_and_a_removed_nodes_run_goes_on(cluster, tmp_path):
     kind = {"resources": {"CPU": 3, "GPU": 2}, "max_workers": 5}
     cluster.declare({"max_workers": 1, "head_node_type": "head", "available_node_types": {"gpu": kind}})
@@ -137,6 +138,7 @@ def test_from_no_workers_gpus_are_shared_and_a_removed_nodes_run_goes_on(cluster
         assert records[run].files["weights.safetensors"] == calm.files["weights.safetensors"]
 
 
+@pytest.mark.slow
 def test_a_cohort_is_split_when_a_node_joins(cluster, tmp_path):
     cluster.add(num_cpus=1)
     store = Store(tmp_path / "runs")
@@ -155,6 +157,7 @@ def test_a_cohort_is_split_when_a_node_joins(cluster, tmp_path):
     assert len({checkpoint.name for checkpoint in store.checkpoints.latest().values()}) == 2
 
 
+@pytest.mark.slow
 def test_check_examines_the_nodes_that_train(cluster, tmp_path):
     cluster.add(num_cpus=1, num_gpus=1)
     flags = "--address", cluster.address, "--json"

@@ -72,6 +72,7 @@ def lose_the_store_after(commits, store, plan, monkeypatch):
         train(store, plan)
 
 
+@pytest.mark.slow
 def test_killing_the_driver_and_a_worker_changes_no_number(tmp_path):
     flags = "--kills", "2", "--seeds", "2", "--steps", "1500", "--folder", tmp_path
     script = subprocess.run(
@@ -84,6 +85,7 @@ def test_killing_the_driver_and_a_worker_changes_no_number(tmp_path):
     assert "equal bit for bit" in script.stdout and "Left behind" not in script.stdout
 
 
+@pytest.mark.slow
 def test_a_ray_that_does_not_start_in_time_says_what_it_waits_for_and_is_started_again(tmp_path):
     program = """
 import psutil

@@ -74,6 +74,7 @@ def test_a_gpu_that_fails_again_gets_no_more_work(tmp_path, flags):
     assert len(uses(tmp_path)) == len(set(uses(tmp_path))) <= 2
 
 
+@pytest.mark.slow
 def test_with_no_gpu_left_a_node_packs_for_its_cores(tmp_path):
     done, records = sweep(tmp_path, 1, "always", ["0"], "--no-mlflow")
     assert all(record.status == "finished" and record.provenance["node"] for record in records)

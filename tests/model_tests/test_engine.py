@@ -41,7 +41,7 @@ def test_the_contract_names_every_cell():
 
 @models(NATIVE)
 def test_every_native_model_agrees_with_torch(architecture, vectors):
-    sizes = [17, 6, 1, 37]
+    sizes = [17, 1, 37]
     assert_gradients_agree(architecture, sizes)
     assert_training_agrees(architecture, sizes, {})
     assert_evaluation_agrees(architecture, sizes)

@@ -126,6 +126,7 @@ ray.shutdown()
 """
 
 
+@pytest.mark.slow
 def test_run_trains_a_programs_own_model_and_leaves_its_torch_environment_and_ray_as_they_were(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(ROOT), "RAY_worker_niceness": "0"}
     done = subprocess.run(

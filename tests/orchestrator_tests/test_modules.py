@@ -167,6 +167,7 @@ def test_a_notebooks_module_gets_a_note_and_a_new_id_when_it_is_edited(monkeypat
     assert "hidden_size" not in first.settings
 
 
+@pytest.mark.slow
 def test_the_stack_example_learns_the_task(tmp_path):
     state = torch.get_rng_state()
     with warnings.catch_warnings(action="error", category=hiersweep.Note):

@@ -15,8 +15,8 @@ BLUE, RED, GOLD, GREY = "#2166ac", "#c8491b", "#d99400", "#b4bcc6"
 PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", INK, "#e69f00", "#999999"]
 """After Okabe and Ito, whose colours stay apart for colour-blind readers."""
 PLAIN = ".10~g"  # 150 and 0.0005, never 1.5e+2
-PUBLISHED = "McCoy et al. (2020): median and quartiles"
-DRAFT = "the same, from a draft of their website"
+PUBLISHED = "McCoy et al. (2020)"
+DRAFT = "a draft of theirs"
 CROSS = "M-1,-1L1,1M-1,1L1,-1"
 STYLES = {
     LEARNED: (BLUE, "circle"),
@@ -66,7 +66,8 @@ class Look:
     def marks(self, states: Sequence[str] = (), indent: int = Y_AXIS) -> dict[str, Any]:
         """A run's shape says whether it learned the task. Its colour says the same, or gives the factor's level."""
         styles = {state: STYLES[state] for state in states or self.states}
-        legend = self.legend(styles, indent=indent, **{"symbolStrokeColor": INK} if self.levels else {})
+        ink = alt.ExprRef(f"indexof({[PUBLISHED, DRAFT]}, datum.value) < 0 ? '{INK}' : '{GOLD}'")
+        legend = self.legend(styles, indent=indent, **{"symbolStrokeColor": ink} if self.levels else {})
         found = styled("_state", styles, legend if list(styles) != [LEARNED] else None)
         return found | (
             {"color": self.colour("_colour", self.levels, self.factor, indent)} if self.levels else {}
