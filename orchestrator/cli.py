@@ -24,13 +24,17 @@ def _hiersweep(
     """Thousands of seeded runs, to learn whether a network picks a hierarchical or a linear rule."""
 
 
-def main() -> None:
+def make_app() -> typer.Typer:
     app = new_app()
     app.callback(no_args_is_help=True)(_hiersweep)
     for name in COMMANDS:
         app.command(name)(getattr(import_module(f"orchestrator.{name}"), name))
     app.add_typer(import_module("orchestrator.store.__main__").app, name="store")
-    run_app(app)
+    return app
+
+
+def main() -> None:
+    run_app(make_app())
 
 
 if __name__ == "__main__":

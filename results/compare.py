@@ -1,4 +1,4 @@
-"""Rewrites the tables and the figure of docs/replication.md from results/runs.csv.
+"""Rewrites the tables and figures of the replication in the docs, from results/runs.csv.
 
 python results/compare.py [--check]
 """
@@ -9,20 +9,21 @@ from pathlib import Path
 from typing import Annotated
 
 import findings
-import numpy as np
+import polars as pl
 import typer
 from draw import draw
 from order_effect import order_table, wobble_table
-from scipy import stats
 
 from orchestrator import command
-from orchestrator.analysis.intervals import CONFIDENCE
 from orchestrator.analysis.published import verdict
 from orchestrator.analysis.results import Row
+from orchestrator.analysis.words import in_words
 from sweeps import published
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "replication.md"
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+PAGES = DOCS / "replication.md", DOCS / "order.md", DOCS.parent / "README.md"
 BLOCK = re.compile(r"(<!-- compare.py: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+HIGH_ACCURACY = 0.91  # 2 of the authors' 100 runs at size 256 are above this
 
 Table = list[list[str]]
 
@@ -31,105 +32,80 @@ def signed(value: float) -> str:
     return f"{value:+.2f}".replace("-", "−")
 
 
-def effect_cells(row: Row, ours: float) -> list[str]:
-    low, high, figure = row["low"], row["high"], row["published"]
-    interval = f"{signed(low)} to {signed(high)}"
-    return [signed(ours), interval, signed(figure), verdict((low - figure, high - figure), figure)]
+def _effect(claim: str, row: Row, ours: float, runs: str) -> list[str]:
+    interval = None if row["low"] is None else (row["low"], row["high"])
+    spread = " ({} to {})".format(*map(signed, interval)) if interval else ""
+    judged = f"none: {row['caveat']}" if row["caveat"] else verdict(row["published"], interval, effect=True)
+    return [claim, signed(row["published"]), signed(ours) + spread, runs, judged]
 
 
-def correlations() -> Table:
-    return [["Spearman of", "runs", "ours", "95% interval", "published", "verdict"]] + [
-        [
-            f"`{row['setting']}` with `{row['metric'].replace('hierarchical', 'first_word')}`",
-            str(row["n"]),
-            *effect_cells(row, row["rho"]),
-        ]
-        for row in findings.correlations()
-    ]
+def _metric(row: Row) -> str:
+    return in_words(row["metric"], {"gen_hierarchical": "first-word accuracy (gen)"})
 
 
-def stopping() -> Table:
-    """How the length of training stands between hidden size and test accuracy."""
-    runs = findings.selected("hidden_size").runs
-    rho = stats.spearmanr(runs["hidden_size", "steps", "test_exact"].to_numpy()).statistic
-    inverse = np.linalg.inv(rho)
-    return [
-        ["Spearman of", "ours"],
-        ["`hidden_size` with `steps`", signed(rho[0, 1])],
-        ["`steps` with `test_exact`", signed(rho[1, 2])],
-        [
-            "`hidden_size` with `test_exact`, partial on `steps`",
-            signed(-inverse[0, 2] / np.sqrt(inverse[0, 0] * inverse[2, 2])),
-        ],
-    ]
-
-
-def medians() -> Table:
-    rows = [
-        [
-            "model",
-            "metric",
-            "runs",
-            "our median (range)",
-            "published median (range)",
-            "in that range",
-            "verdict",
-        ]
-    ]
+def claims() -> Table:
+    rows = [["claim", "theirs", "ours (95% interval)", "runs", "verdict"]]
+    for row in findings.correlations():
+        claim = f"2020: Spearman of {in_words(row['setting'], {})} with {_metric(row)}"
+        rows.append(_effect(claim, row, row["rho"], str(row["n"])))
     for row in findings.medians():
+        model = re.sub(" · (ambiguous evidence|alone|correct parses)", "", row["label"])
+        figures = f"{row['published_median']:.2f}" + " (draft)" * row["draft"], f"{row['median']:.2f}"
         rows.append(
             [
-                row["name"],
-                f"`{row['metric']}`",
+                f"2020: {model}: median {_metric(row)}",
+                *figures,
                 str(row["n"]),
-                f"{row['median']:.3f} ({min(row['values']):.3f} to {max(row['values']):.3f})",
-                "{published_median:.2f} ({published_min:.2f} to {published_max:.2f})".format(**row)
-                + (", a draft" if row["draft"] else ""),
-                str(row["inside_range"]),
                 row["caveat"] or row["verdict"],
             ]
+        )
+    for row in findings.effects():
+        rows.append(
+            _effect(
+                f"2021: {row['name']}, {_metric(row)}", row, row["difference"], f"{row['n_a']} + {row['n_b']}"
+            )
         )
     return rows
 
 
-def mulligan() -> Table:
-    test = findings.selected("side_tasks").runs["test_exact"].to_numpy()
-    theirs = published.M21_TEST_EXACT
-    low, high = stats.t.interval(CONFIDENCE, len(test) - 1, test.mean(), stats.sem(test))
-    return [
-        ["figure", "runs", "ours", "95% interval", "published", "verdict"],
+def sizes() -> Table:
+    fifth = ((pl.col("hidden_size") - 60) // 60).alias("fifth")
+    runs = findings.selected("hidden_size").runs.sort("hidden_size").with_columns(fifth)
+    header = [
+        "sizes",
+        "runs",
+        "median first-word accuracy",
+        "median test accuracy",
+        f"test accuracy above {HIGH_ACCURACY}",
+    ]
+    return [header] + [
         [
-            "mean `test_exact`",
-            str(len(test)),
-            f"{test.mean():.3f}",
-            f"{max(low, 0):.3f} to {min(high, 1):.3f}",
-            f"{theirs:.2f}",
-            verdict((low - theirs, high - theirs), theirs),
-        ],
-        *(
-            [
-                f"gain in `{row['metric'].replace('hierarchical', 'first_word')}`: {row['name']}",
-                f"{row['n_a']} + {row['n_b']}",
-                *effect_cells(row, row["difference"]),
-            ]
-            for row in findings.gains()
-        ),
+            f"{each['hidden_size'][0]} to {each['hidden_size'][-1]}",
+            str(len(each)),
+            *(f"{value:.2f}" for value in each.select(pl.median("gen_first_word", "test_exact")).row(0)),
+            str((each["test_exact"] > HIGH_ACCURACY).sum()),
+        ]
+        for each in runs.partition_by("fifth")
     ]
 
 
-def seeds() -> Table:
+def mulligan() -> Table:
     """Every condition of Mulligan et al.'s that has runs."""
-    keys = "task", "side_tasks", "shots"
-    conditions = findings.selected("mulligan").runs.sort(*keys, "seed").group_by(keys, maintain_order=True)
-    return [["target", "side tasks", "shots", "`gen_hierarchical` by seed", "mean", "mean `test_exact`"]] + [
+    keys, metrics = ("task", "side_tasks", "shots"), ("gen_hierarchical", "gen_exact", "test_exact")
+    means = findings.selected("mulligan").runs.group_by(keys).agg(pl.len(), pl.mean(*metrics)).sort(keys)
+    return [
         [
-            task,
-            sides or "none",
-            str(shots),
-            ", ".join(f"{value:.3f}" for value in runs["gen_hierarchical"]),
-            *(f"{runs[metric].to_numpy().mean():.3f}" for metric in ("gen_hierarchical", "test_exact")),
+            "target",
+            "side tasks",
+            "shots",
+            "runs",
+            "partial credit (gen)",
+            "whole sentences (gen)",
+            "test accuracy",
         ]
-        for (task, sides, shots), runs in conditions
+    ] + [
+        [task, sides or "none", str(shots), str(runs), *(f"{value:.3f}" for value in values)]
+        for task, sides, shots, runs, *values in means.iter_rows()
     ]
 
 
@@ -138,34 +114,50 @@ def orders() -> Table:
     return [["size", *small[0]], *(["64", *row] for row in small[1:]), *(["192", *row] for row in large[1:])]
 
 
+def extent() -> str:
+    runs = [row["n"] for row in findings.medians() if row["metric"] == "test_exact"]
+    swept = " and ".join(
+        f"{len(findings.selected(name).runs)} of the 100 runs of `{name}`"
+        for name in ("hidden_size", "learning_rate")
+    )
+    ours = findings.selected("mulligan").runs.filter(shots=0).n_unique(["task", "side_tasks"])
+    conditions = len(published.FEW_SHOT) * published.SIDE_TASK_CONDITIONS
+    return (
+        f"We have trained {swept}.\nOf McCoy et al.'s {len(published.mccoy2020())} other conditions, {len(runs)} have "
+        f"runs, and {sum(n >= 6 for n in runs)} have the six that a verdict needs.\nOf Mulligan et al.'s {conditions} "
+        f"conditions without shots, {ours} have runs.\n"
+    )
+
+
+def headline() -> str:
+    gen, test = (row for row in findings.correlations() if row["setting"] == "hidden_size")
+    return (
+        f"In {gen['n']} runs, larger GRUs begin more questions with the main auxiliary: Spearman's ρ is "
+        f"{signed(gen['rho'])}, and the published one is {signed(gen['published'])}.\nWith test accuracy it is "
+        f"{signed(test['rho'])}, and the published one is {signed(test['published'])}.\n"
+    )
+
+
 def markdown(table: Table) -> str:
     header, *rows = table
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
 
 
-def commands() -> str:
-    lines = (
-        f"hiersweep report --table results/runs.csv --by {by} --where {' --where '.join(where)} --out reports/{name}\n"
-        for name, (by, where) in findings.SELECTIONS.items()
-    )
-    return f"```sh\n{''.join(lines)}```\n"
-
-
 def compare(
     check: Annotated[bool, typer.Option("--check", help="Write nothing; fail if a table is stale.")] = False,
 ) -> None:
-    tables = correlations, stopping, medians, mulligan, seeds, orders
-    blocks = {table.__name__: markdown(table()) for table in tables}
-    blocks |= {"wobble": markdown(wobble_table(192)), "commands": commands()}
-    before = PAGE.read_text(encoding="utf-8")
-    after = BLOCK.sub(lambda match: match[1] + blocks.pop(match[2]) + match[3], before)
+    blocks = {table.__name__: markdown(table()) for table in (claims, sizes, mulligan, orders)}
+    blocks |= {"wobble": markdown(wobble_table(192)), "extent": extent(), "headline": headline()}
+    before = {page: page.read_text(encoding="utf-8") for page in PAGES}
+    after = {page: BLOCK.sub(lambda m: m[1] + blocks.pop(m[2]) + m[3], text) for page, text in before.items()}
     if blocks:
-        sys.exit(f"{PAGE} has no block for {', '.join(blocks)}. Restore its compare.py comments.")
+        sys.exit(f"The docs have no block for {', '.join(blocks)}. Restore its compare.py comments.")
     if not check:
-        PAGE.write_text(after, encoding="utf-8")
-        draw(PAGE.with_suffix(".png"))
+        for page, text in after.items():
+            page.write_text(text, encoding="utf-8")
+        draw(DOCS)
     elif after != before:
-        sys.exit(f"{PAGE} does not match {findings.TABLE}. Run python results/compare.py.")
+        sys.exit(f"The docs do not match {findings.TABLE}. Run python results/compare.py.")
 
 
 if __name__ == "__main__":

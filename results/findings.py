@@ -1,31 +1,36 @@
-"""The replicated selections of results/runs.csv, and their statistics as `report --table` computes them."""
+"""Selections of results/runs.csv, and their statistics as `report --table` computes them."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import polars as pl
 
+from orchestrator.analysis.conditions import Conditions
 from orchestrator.analysis.report import statistics
 from orchestrator.analysis.results import Results, Row
 from orchestrator.analysis.table import read_table
+from sweeps.published import SETTINGS
 
 TABLE = Path(__file__).with_name("runs.csv")
+_SWEPT = ["hidden_size", "learning_rate"]
 
-# name: --by, and each --where
+# name: its conditions' columns, and its rows
 SELECTIONS = {
-    "hidden_size": ("hidden_size", ["sweep=hidden_size"]),
-    "learning_rate": ("learning_rate", ["sweep=learning_rate"]),
-    "models": ("task,cell,attention", ["sweep=architectures,tree_units"]),
-    "side_tasks": ("side_tasks", ["sweep=side_tasks", "task=question"]),
-    "few_shot": ("shots", ["grammar=mulligan2021", "task=question", "side_tasks=none"]),
-    "mulligan": ("task,side_tasks,shots", ["grammar=mulligan2021"]),
+    **{name: ([name], pl.col("sweep") == name) for name in _SWEPT},
+    "mccoy": (
+        list(SETTINGS),
+        (pl.col("grammar") == "mccoy2020") & ~pl.col("sweep").is_in([*_SWEPT, "order_seed"]),
+    ),
+    "mulligan": (["task", "side_tasks", "shots"], pl.col("grammar") == "mulligan2021"),
 }
 
 
 @cache
 def selected(name: str) -> Results:
-    by, where = SELECTIONS[name]
-    return read_table(TABLE, by.split(","), where)
+    by, rows = SELECTIONS[name]
+    results = read_table(TABLE, by)
+    return replace(results, name=name, runs=results.runs.filter(rows))
 
 
 @cache
@@ -35,28 +40,29 @@ def found(name: str) -> Row:
 
 def correlations() -> list[Row]:
     """Those that McCoy et al. published."""
-    rows = [row for name in ("hidden_size", "learning_rate") for row in found(name)["correlations"]]
-    return [row for row in rows if row["published"] is not None]
+    return [row for name in _SWEPT for row in found(name)["correlations"] if row["published"] is not None]
 
 
 def medians() -> list[Row]:
     """Each model's headline metric and test_exact beside McCoy et al.'s, with its runs' `values`."""
-    rows = []
-    for row in found("models")["published"]:
-        settings = found("models")["conditions"][row["condition"]]["settings"]
-        runs = selected("models").runs.filter(
-            pl.col(key).eq_missing(value) for key, value in settings.items()
-        )
-        model = settings["cell"]
-        if settings["attention"]:
-            model = f"{model.upper()}, {settings['attention'].replace('none', 'no')} attention"
-        name = f"{settings['task']}, {model}"
-        rows.append(row | {"name": name, "values": runs[row["metric"]].to_list()})
-    return rows
+    conditions = Conditions(selected("mccoy"))
+    return [
+        row | {"values": conditions.values(row["metric"])[row["condition"]]}
+        for row in found("mccoy")["published"]
+    ]
 
 
-def gains() -> list[Row]:
-    """Mulligan et al.'s two differences from questions alone."""
-    side = next(row for row in found("side_tasks")["advantages"] if row["metric"] == "gen_exact")
-    shots = next(row for row in found("few_shot")["few_shot_gains"] if row["shots"] == 100)
-    return [side | {"name": "hierarchical passive side task"}, shots | {"name": "100 shots"}]
+def effects() -> list[Row]:
+    """The advantages and few-shot gains that Mulligan et al. published."""
+    advantages = [
+        row | {"name": f"{row['a']}: {row['kind']} advantage"} for row in found("mulligan")["advantages"]
+    ]
+    gains = [
+        row | {"name": f"{row['among']}: gain from {row['shots']} shots"}
+        for row in found("mulligan")["few_shot_gains"]
+    ]
+    return [
+        row
+        for row in advantages + gains
+        if isinstance(row["published"], float) and row["difference"] is not None
+    ]

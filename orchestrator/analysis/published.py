@@ -135,11 +135,14 @@ def band(bands: dict[int, tuple[float, float]], runs: int) -> tuple[float, float
     )
 
 
-def verdict(figure: float | None, interval: tuple[float, float] | None) -> str:
-    """Judges our median by the published band, or a published correlation or gain by our own interval."""
+def verdict(figure: float | None, interval: tuple[float, float] | None, effect: bool = False) -> str:
+    """Judges our median by the published band, or a published `effect` by our own interval, which must exclude 0."""
     if figure is None or interval is None:
         return "too few runs"
-    return "agrees" if interval[0] <= round(figure, 12) <= interval[1] else "differs"
+    low, high = interval
+    if not low <= round(figure, 12) <= high:
+        return "differs"
+    return "too few runs" if effect and low <= 0 <= high else "agrees"
 
 
 def published_among(conditions: Conditions) -> Iterator[tuple[int, pl.DataFrame, published.Condition]]:

@@ -10,12 +10,11 @@ import hiersweep
 from grammar import grammar_path
 from hiersweep import InputError
 from orchestrator.spec.documents import bundled
-from orchestrator.spec.parts import BUILT_IN
 from orchestrator.spec.selection import parse_flags
 from orchestrator.spec.settings import cell_value
 from sweeps.published import published_conditions
 
-from .helpers import ROOT, command, json_command
+from .helpers import command, json_command
 
 RUNS = {
     "architectures": 1800, "squashing": 400, "hidden_size": 100, "learning_rate": 100, "hidden_size_grid": 630,
@@ -231,8 +230,3 @@ def test_a_dry_run_lists_the_runs_without_loading_the_heavy_libraries(tmp_path):
 def test_a_users_file_that_hides_a_package_is_named(tmp_path):
     (tmp_path / "models.py").write_text("")
     assert "use the `hiersweep` command" in command("sweep", "demo", cwd=tmp_path, status=2).stderr
-
-
-def test_every_setting_is_documented():
-    page = (ROOT / "docs" / "settings.md").read_text()
-    assert [name for name in BUILT_IN.settings if f"| `{name}` |" not in page] == []

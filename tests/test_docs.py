@@ -1,0 +1,72 @@
+"""The manual agrees with the code, and its tutorial runs."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+import grammar
+import hiersweep
+from orchestrator.cli import make_app
+from orchestrator.spec.documents import parse
+from orchestrator.spec.parts import BUILT_IN
+from tests.orchestrator_tests.helpers import command
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    path: path.read_text()
+    for path in (ROOT / "README.md", ROOT / "results/README.md", *ROOT.glob("docs/*.md"))
+}
+MANUAL = "\n".join(PAGES.values())
+
+
+def page(name):
+    return PAGES[ROOT / "docs" / f"{name}.md"]
+
+
+def flags_of(group):
+    for each in group.commands.values():
+        yield from flags_of(each) if hasattr(each, "commands") else ()
+        yield from (p.opts[0] for p in each.params if p.param_type_name == "option" and not p.hidden)
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for path, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            linked = (path.parent / target).resolve() if target else path
+            assert linked.exists(), (path.name, target)
+            headings = re.findall(r"^#+ (.*)", PAGES.get(linked, ""), re.MULTILINE)
+            names = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in names, (path.name, target, anchor)
+
+
+def test_every_setting_stands_with_its_default():
+    written = dict(re.findall(r"^\| `(\w+)` \| `(.*?)` \|", page("settings"), re.MULTILINE))
+    defaults = {name: [*s.default] if s.kind is list else s.default for name, s in BUILT_IN.settings.items()}
+    assert {name: parse(text, name, []) for name, text in written.items()} == defaults
+
+
+def test_every_flag_and_python_name_is_in_the_manual():
+    flags = set(flags_of(typer.main.get_command(make_app())))
+    assert len(flags) > 30 and [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", MANUAL)] == []
+    assert [name for name in hiersweep.__all__ if name not in page("python")] == []
+    assert [
+        name for name in grammar.METRICS if name.startswith("test_") and name not in page("metrics")
+    ] == []
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_as_typed(tmp_path):
+    """`make test-cluster` runs the commands of its last step."""
+    text = page("tutorial").partition("## 7.")[0]
+    for name, content in re.findall(r"as `(\w+\.(?:yaml|py))`.*?```\w+\n(.*?)```", text, re.DOTALL):
+        (tmp_path / name).write_text(content)
+    for line in re.findall(r"^hiersweep (.*)", text, re.MULTILINE):
+        print(command(*shlex.split(line), cwd=tmp_path).stdout)
+    assert all(
+        (tmp_path / "reports" / name).exists()
+        for name in ("cells/figures/by_condition.pdf", "both/table.tex")
+    )
+    assert hiersweep.load_runs("cells", tmp_path / "runs")["test_exact"].median() > 0.5
