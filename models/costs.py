@@ -79,10 +79,12 @@ def cost(
     hidden_size: int,
     train_size: int = 100_000,
     longest: int | None = None,
+    longest_trained: int | None = None,
 ) -> Cost:
     """`longest` is the most words in a sentence. Without data at hand, the attention slots stand for it."""
     width, length = architecture.width(hidden_size), longest or architecture.slots
-    needs, adam = _needs(architecture, width, length, MAX_OUTPUT), protocol.optimizer != "sgd"
+    trained = longest_trained or length
+    needs, adam = _needs(architecture, width, trained, MAX_OUTPUT), protocol.optimizer != "sgd"
     weights = int(needs.maps * width**2) + 3 * architecture.vocabulary * width
     # A product of one or two rows waits on memory, and takes about as long as one of three.
     words = max(protocol.batch_size * needs.passes, 3) * TYPICAL_WORDS
@@ -95,6 +97,6 @@ def cost(
     memory = _MARGIN * (4 * weights * (3 if adam else 1) + max(4 * step, evaluation)) + drawn
     # A source and its target average 1.3 of the longest sentence. A tree adds two numbers to each word.
     trees = sum(side.reads_parses for side in architecture.sides.values())
-    shared = 8 * (train_size + 12_000) * 1.3 * length * (1 + trees)
+    shared = 8 * (train_size + 12_000) * 1.3 * trained * (1 + trees)
     host = 4 * ((9 if adam else 5) * weights + 4 * train_size) + 2**22
     return Cost(weights, flops, int(memory), shared=int(shared), host=host)

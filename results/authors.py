@@ -5,6 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from models import BUILT_IN
+
 BY = ["task", "dataset", "encoder", "decoder", "attention", "version"]
 CELLS = {
     "ONLSTM": "on_lstm",
@@ -30,7 +32,7 @@ DATASETS: dict[str, dict[str, Any]] = {
 
 def translate(row: dict[str, Any]) -> dict[str, Any]:
     encoder, decoder = (CELLS.get(row[side], row[side].lower()) for side in ("encoder", "decoder"))
-    tree = "tree" in (encoder, decoder)
+    tree = BUILT_IN[encoder].reads_parses or BUILT_IN[decoder].reads_parses
     return {
         "grammar": "mccoy2020",
         "task": row["task"],

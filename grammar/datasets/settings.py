@@ -84,9 +84,11 @@ def is_unedited(name: str) -> bool:
 
 
 def is_bundled(config: DataConfig) -> bool:
-    """Whether the data is drawn for a built-in task from a bundled grammar, or from a copy of one."""
+    """Whether the data is drawn for one of the papers' tasks from a bundled grammar, or from a copy of one."""
     tasks = config.changed(markers=()).tasks
-    built_in = config.task in BUILT_IN and tasks.get(config.task) is BUILT_IN[config.task]
+    built_in = (
+        config.task in ("question", "tense", "passive") and tasks.get(config.task) is BUILT_IN[config.task]
+    )
     with suppress(DataError):  # the file of a stored dataset's grammar may be gone
         return built_in and config.data_files is None and load_grammar(config.grammar).digest in _RELEASED
     return False

@@ -34,8 +34,9 @@ def run_cost(run: Run) -> Cost:
 
 def measured_cost(run: Run, dataset: grammar.Dataset) -> Cost:
     """As `run_cost`, with the sizes that the data really has."""
-    train = len(dataset.splits["train"])
-    return _cost(run.architecture_for(dataset), run.protocol, run.hidden_size, train, max(dataset.longest))
+    train = dataset.splits["train"]
+    longest = max(dataset.longest), max(train.source.shape[1], train.target.shape[1])
+    return _cost(run.architecture_for(dataset), run.protocol, run.hidden_size, len(train), *longest)
 
 
 def work(cohort: Cohort, done: int = 0, gpu: bool = False) -> float:

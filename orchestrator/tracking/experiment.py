@@ -161,7 +161,7 @@ def _figures(runs: list[Mirrored]) -> dict[str, float]:
     }
     for name in sorted({name for run in finished for name in run.metrics}.difference(_NOT_SUMMARIZED)):
         values = [run.metrics[name] for run in finished if name in run.metrics]
-        found[f"median_{name}"] = float(np.median(values))
+        found[f"median_{name}"] = round(float(np.median(values)), 12)
         if name.endswith(("_exact", "_hierarchical")) and (interval := median_interval(values)):
             found[f"low_{name}"], found[f"high_{name}"] = interval
     return found

@@ -1,5 +1,6 @@
 """The MLflow UI, on loopback."""
 
+import json
 import os
 import socket
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 import webbrowser
 from contextlib import suppress
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 import psutil
@@ -26,14 +28,14 @@ from orchestrator.tracking.connection import (
 )
 from orchestrator.tracking.mirror import Mirror
 
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
 _MODE = "?workflowType=machine_learning"  # or the UI opens in its GenAI mode, which shows no runs
 _COLUMNS = ("median_gen_hierarchical", "low_gen_hierarchical", "high_gen_hierarchical", "median_test_exact",
             "runs_finished", "runs_learned", "gen_hierarchical", "test_exact")  # fmt: skip
-_RANKED = urlencode({
-    "orderByKey": f"metrics.`{_COLUMNS[0]}`",
-    "orderByAsc": "false",
-    "selectedColumns": ",".join(f"metrics.`{name}`" for name in _COLUMNS),
-})  # fmt: skip
+_ORDER = {"orderByKey": f"metrics.`{_COLUMNS[0]}`", "orderByAsc": False}
+_VIEW = "hiersweep-ranking"
 
 
 def _listening(port: int) -> bool:
@@ -44,6 +46,15 @@ def _listening(port: int) -> bool:
 def check_port(port: int) -> None:
     if _listening(port):
         raise InputError(f"--port {port}: something already listens there. Choose another port.")
+
+
+def _ranking(client: "MlflowClient", experiment_id: str) -> str:
+    """The query that ranks the conditions. Only a view that is saved with the experiment can also choose columns."""
+    view = _ORDER | {"selectedColumns": [f"metrics.`{name}`" for name in _COLUMNS]}
+    with suppress(Exception):  # a store that can only be read is shown as it is
+        client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{_VIEW}", json.dumps(view))
+        return f"viewStateShareKey={_VIEW}"
+    return urlencode(_ORDER | {"orderByAsc": "false"})
 
 
 def _pages(store: Store, address: str) -> str:
@@ -65,7 +76,10 @@ def _pages(store: Store, address: str) -> str:
         raise InputError(f"MLflow cannot be read ({explained(error)}). Check MLFLOW_TRACKING_URI.") from None
     with suppress(Exception):  # a store that can only be read is shown as it is
         Mirror(store).settle([e.experiment_id for e in experiments])
-    pages = {e.name: f"{address}/#/experiments/{e.experiment_id}/runs{_MODE}&{_RANKED}" for e in experiments}
+    pages = {
+        e.name: f"{address}/#/experiments/{e.experiment_id}/runs{_MODE}&{_ranking(client, e.experiment_id)}"
+        for e in experiments
+    }
     pages = pages or {"MLflow": f"{address}/#/experiments{_MODE}"}
     return "".join(f"{title}: {page}\n" for title, page in pages.items())
 

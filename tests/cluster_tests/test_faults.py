@@ -166,7 +166,7 @@ def test_cut_off_results_are_named_and_never_read_as_whole(store, plan, capsys):
         os.truncate(store.files.folder / path, 100)
     assert train(store, plan).trained == 1
     assert f"{first.path} is cut off" in capsys.readouterr().err
-    assert numbers(store)[second["run_id"]] == before[second["run_id"]]
+    assert numbers(store)[second.run_id] == before[second.run_id]
     with pytest.raises(StoreError, match=r"predictions\.parquet is missing, cut off or changed"):
         store.results.content(second, "predictions.parquet")
 

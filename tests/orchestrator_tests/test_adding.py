@@ -44,10 +44,10 @@ class Bags(Family):
 FAMILIES["bag"] = Bags()
 """
 TASK = """
-from grammar.tasks.question import move_first, move_main
+from grammar.tasks.question import auxiliaries_differ, move_first, move_main
 from grammar.tasks.task import TASKS, Task
 
-TASKS["fronting"] = Task(("front", "keep"), move_main, move_first)
+TASKS["fronting"] = Task(("front", "keep"), move_main, move_first, gen=auxiliaries_differ)
 """
 METRIC = """
 from grammar.metrics.metric import metric

@@ -61,7 +61,7 @@ def test_a_setting_that_affects_some_run_gets_none():
     )
     assert notes(sweep) == notes(sweep, where={"cell": "gru"}) == ""
     assert "--set: heads" in notes(sweep, where={"cell": "gru"}, set={"heads": 2})
-    assert [notes(name, seeds=1, quick=quick) for name in bundled() for quick in (False, True)] == [""] * 34
+    assert {notes(name, seeds=1, quick=quick) for name in bundled() for quick in (False, True)} == {""}
 
 
 def test_notes_go_to_stderr_the_json_and_the_top_of_the_report(tmp_path):

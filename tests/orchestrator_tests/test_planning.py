@@ -20,7 +20,7 @@ RUNS = {
     "architectures": 1800, "squashing": 400, "hidden_size": 100, "learning_rate": 100, "hidden_size_grid": 630,
     "learning_rate_grid": 630, "extremes": 400, "tree_units": 1000, "encoder_decoder": 400, "unambiguous": 800,
     "structure_information": 800, "multitask": 600, "side_tasks": 210, "few_shot": 1470,
-    "transformers": 120, "grokking": 50, "demo": 6,
+    "transformers": 120, "grokking": 50, "demo": 6, "depth": 20, "murty2023": 40, "training_mix": 540,
 }  # fmt: skip
 
 

@@ -172,8 +172,7 @@ def test_the_ui_ranks_the_conditions_by_their_median_and_opens_a_seeds_curve(sto
         .group_by("hidden_size")
         .agg(pl.median("gen_hierarchical"))
     )
-    medians = medians.sort("gen_hierarchical", descending=True)
-    assert medians["gen_hierarchical"].n_unique() == 2
+    median_of = {f"hidden_size={size}": median for size, median in medians.rows()}
     page = browser.new_page(viewport={"width": 1440, "height": 900})
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -189,17 +188,10 @@ def test_the_ui_ranks_the_conditions_by_their_median_and_opens_a_seeds_curve(sto
         conditions = page.get_by_role("link", name=re.compile(r"^hidden_size=\d+$"))
         conditions.nth(1).wait_for()
         shown = sorted(conditions.all(), key=lambda link: link.bounding_box()["y"])
-        assert [link.inner_text() for link in shown] == [
-            f"hidden_size={size}" for size in medians["hidden_size"]
-        ]
-        page.get_by_role("columnheader", name="median_gen_hierarchical").first.wait_for()
+        assert [median_of[link.inner_text()] for link in shown] == sorted(median_of.values(), reverse=True)
+        page.get_by_test_id("sort-header-median_gen_hierarchical").wait_for()
         page.screenshot(path=story.folder / "runs.png")
-        seed = page.get_by_role("link", name="hidden_size=9, seed=1")
-        if not seed.count():
-            page.get_by_role("row").filter(has_text="hidden_size=9").locator(
-                "button, [class*=xpander]"
-            ).first.click()
-        seed.click()
+        page.get_by_role("link", name="hidden_size=9, seed=1").click()
         page.get_by_role("tab", name="Model metrics").click()
         page.get_by_role("searchbox").or_(page.get_by_placeholder("Search metric charts")).first.fill(
             "train_loss"

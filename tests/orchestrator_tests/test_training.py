@@ -161,7 +161,8 @@ def test_every_condition_of_every_bundled_sweep_trains(tmp_path):
         size = 12 if name in ("structure_information", "few_shot") else 3
         small = {"max_steps": 2, "train_size": 30, "hidden_size": 8}
         small |= dict.fromkeys(("dev_size", "test_size", "gen_size"), size)
-        where = {"shots": 5, "side_tasks": "none"} if name == "few_shot" else {}
+        fewer = {"few_shot": {"shots": 5, "side_tasks": "none"}, "training_mix": {"distinct_shapes": 10}}
+        where = fewer.get(name, {})
         outcome = hiersweep.run(name, tmp_path, IN_PROCESS, quick=True, seeds=1, set=small, where=where)
         assert outcome.trained + outcome.reused == outcome.planned, name
 

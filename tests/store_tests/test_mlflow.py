@@ -51,7 +51,7 @@ def test_each_condition_has_a_summary_with_its_seeds_under_it(hs, tmp_path, clie
         summary, values = summaries[f"cell={cell}"], table.filter(cell=cell)["gen_hierarchical"]
         figures = [summary.data.metrics[f"{kind}_gen_hierarchical"] for kind in ("median", "low", "high")]
         assert (
-            figures == [np.median(values), values.min(), values.max()]
+            figures == pytest.approx([np.median(values), values.min(), values.max()])
             and summary.data.metrics["runs_finished"] == 6
         )
         assert "gen_hierarchical" not in summary.data.metrics and "seed" not in summary.data.params
