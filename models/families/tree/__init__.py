@@ -31,7 +31,7 @@ class Tree(Family):
 
     def needs(self, architecture: Architecture, side: str, width: int, length: int, steps: int) -> Needs:
         training = length * width * (11 + 1.05 * length)
-        return Needs(12, training, 5 * length * width) if side == "encoder" else Needs(6, training, 0)
+        return Needs(12, training, 6 * length * width) if side == "encoder" else Needs(6, training, 0)
 
     def encoder(self, layers: Layers, architecture: Architecture) -> Any:
         from models.families.tree.network import TreeEncoder
