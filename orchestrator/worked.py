@@ -19,7 +19,7 @@ def worked_example(store: Store, run: Run, headline: str) -> Worked | None:
         return worked_for(task, headline)
     dataset: grammar.Dataset = store.dataset(run.data_key, run.data, keep=False)
     gen = dataset.splits["gen"]
-    if gen.rival is None or dataset.gen_rule == "neither" or not (gen.rules_differ == 1).any():
+    if gen.rival is None or dataset.gen_rule == "neither" or not np.any(gen.rules_differ == 1):
         return worked_for(task, headline)
     row = int(np.where(gen.rules_differ == 1, (gen.source >= 0).sum(axis=1), np.inf).argmin())
     source, target, rival = (

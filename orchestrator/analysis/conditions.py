@@ -163,12 +163,9 @@ class Conditions:
         runs = self.runs
         tasks = set(runs["task"].cast(pl.String).str.to_lowercase()) if "task" in runs.columns else None
         found = {key: each for key, each in WORKED.items() if tasks is None or key[0] in tasks}
-        scored = {key: each for key, each in found.items() if key[1] in self.measures}
-        return list(
-            (
-                scored or ({task: each for (task, _), each in reversed(found.items())} if tasks else {})
-            ).values()
-        )
+        scored = [each for (_, headline), each in found.items() if headline in self.measures]
+        one_each = {task: each for (task, _), each in reversed(found.items()) if tasks}
+        return scored or list(one_each.values())
 
     @cached_property
     def titles(self) -> dict[str, str]:

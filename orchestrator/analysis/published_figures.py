@@ -133,7 +133,7 @@ def grid_medians(conditions: Conditions) -> list[Row]:
 
 
 def error_means(conditions: Conditions) -> list[Row]:
-    rows = []
+    rows: list[Row] = []
     for condition, runs, entry in published_among(conditions):
         shared = {
             "condition": condition,
@@ -154,7 +154,7 @@ def murty_quartiles(conditions: Conditions, curves: pl.DataFrame) -> list[Row]:
     runs = _having(conditions, MURTY | ({} if bundled else MURTY_SHAPE))
     if runs.is_empty() or not curves["gen_hierarchical"].count():
         return []
-    rows, last = [], curves.select(pl.max("step")).item()
+    rows, last = list[Row](), curves.select(pl.max("step")).item()
     for condition, task, layers in (
         runs.select("_condition", "task", "layers").unique().sort("_condition").iter_rows()
     ):

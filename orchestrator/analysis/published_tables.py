@@ -32,7 +32,11 @@ def _marks(conditions: Conditions, rows: list[Row]) -> pl.DataFrame:
 
 
 def add_marks(data: Data, conditions: Conditions, statistics: Row) -> None:
-    """Adds what the figures draw of McCoy et al.'s results."""
+    """Adds what the figures draw of McCoy et al.'s results. A figure travels alone, so it has only what compares."""
+    statistics = {
+        key: [row for row in statistics[key] if not row["caveat"]]
+        for key in ("published", "published_grid", "published_errors")
+    }
     if statistics["published"]:
         data["published_marks"] = _marks(conditions, statistics["published"])
     if grid := {row["condition"]: row["published_median"] for row in statistics["published_grid"]}:

@@ -4,7 +4,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
@@ -194,8 +193,10 @@ def _idle(
     flagged = selection.overrides.values | selection.axes.values
     for point in every if selection.where.values else ():
         if idle - flagged.keys():
-            with suppress(InputError):
+            try:
                 idle -= resolver.runs(point.given, [0])[0].settings.keys() - flagged.keys()
+            except InputError:  # the flags do not go with this point, which --where leaves out
+                idle -= point.case.values.keys() - flagged.keys()
     yield from (
         ignored.idle_note(name, place, resolver.parts) for name, place in asked.items() if name in idle
     )

@@ -61,6 +61,7 @@ def test_a_setting_that_affects_some_run_gets_none():
     )
     assert notes(sweep) == notes(sweep, where={"cell": "gru"}) == ""
     assert "--set: heads" in notes(sweep, where={"cell": "gru"}, set={"heads": 2})
+    assert notes("training_mix", where={"label": "GRU"}, set={"attention": "content"}, seeds=1) == ""
     assert {notes(name, seeds=1, quick=quick) for name in bundled() for quick in (False, True)} == {""}
 
 
