@@ -37,9 +37,9 @@ class _Recorded(Function):
 
 def _joined(tensors: list[Tensor], stack: int, columns: int) -> Tensor:
     """The tape's tensors as the rows of one matrix per member of the stack. Empties the tape."""
-    whole = torch.cat([tensor.reshape(stack, -1, columns) for tensor in tensors], 1)
+    parts = [tensor.reshape(stack, -1, columns) for tensor in tensors]
     tensors.clear()
-    return whole
+    return torch.cat(parts, 1) if parts[1:] else parts[0]
 
 
 def _product(x: Tensor, weight_RKN: Tensor, bias_R1N: Tensor | None = None) -> Tensor:

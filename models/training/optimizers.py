@@ -27,8 +27,9 @@ def learning_rates(run: RunConfig, steps: np.ndarray) -> np.ndarray:
 class Optimizer:
     """Everything that changes from step to step arrives as a tensor, so that a step can be a CUDA graph."""
 
-    def __init__(self, name: str, stack: Stack, runs: Sequence[RunConfig]) -> None:
+    def __init__(self, name: str, stack: Stack, runs: Sequence[RunConfig], graphs: bool = False) -> None:
         self._stack, self._runs = stack, runs
+        self._in_one_pass = stack.device.type == "cpu" and not graphs
         self._adam = name != "sgd"
         self._clip = self._decay = None
         if any(run.clip_norm for run in runs):
@@ -81,6 +82,8 @@ class Optimizer:
         shrink = None if self._decay is None else 1 - rate * self._decay
         # rate·first·m / (second·√v + ε), with the per-run factors gathered into two
         size, floor = rate * first / second, self._epsilon / second
+        if self._adam and self._in_one_pass:
+            return self._adam_in_one_pass(gradients, shrink, size, floor)
         for i, (parameter, gradient) in enumerate(zip(self._stack.parameters.all, gradients, strict=True)):
             if not self._adam:
                 parameter.data.addcmul_(gradient, rate, value=-1)
@@ -91,3 +94,21 @@ class Optimizer:
             square = self.moments["square"][i].mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
             direction = torch.div(mean, torch.sqrt(square, out=gradient).add_(floor), out=gradient)
             parameter.data.addcmul_(direction, size, value=-1)
+
+    def _adam_in_one_pass(
+        self, gradients: list[Tensor], shrink: Tensor | None, size: Tensor, floor: Tensor
+    ) -> None:
+        """Torch's fused kernel reads each weight once, and not seven times. It takes plain numbers, so no graph can.
+
+        At a step this late its own corrections are 1, which leaves those in `size` and `floor`.
+        """
+        stacked = [p.data for p in self._stack.parameters.all], gradients, *self.moments.values()
+        steps = [torch.tensor(1e9)] * len(gradients)
+        by_run = [zip(*(tensor.unbind() for tensor in tensors), strict=True) for tensors in stacked]
+        for run, own in enumerate(zip(*by_run, strict=True)):
+            rate, decay = size[run].item(), 0.0 if shrink is None else 1 - shrink[run].item()
+            torch._fused_adamw_(
+                *own, [], steps,
+                lr=rate, beta1=BETA1, beta2=BETA2, weight_decay=decay / rate if rate else 0.0, eps=floor[run].item(),
+                amsgrad=False, maximize=False,
+            )  # fmt: skip

@@ -36,7 +36,6 @@ class Stepper:
         self, stack: Stack, protocol: Protocol, runs: Sequence[RunConfig], train: Buckets, graphs: bool = True
     ) -> None:
         self.stack, self._protocol, self._runs, self._train = stack, protocol, runs, train
-        self.optimizer = Optimizer(protocol.optimizer, stack, runs)
         self.totals_2R = torch.zeros(2, len(runs), dtype=torch.float64, device=stack.device)
         """Each run's summed loss and scored words since these were last cleared."""
         seeds = [run.seed for run in runs]
@@ -47,6 +46,7 @@ class Stepper:
         self._forcing = np.array([run.teacher_forcing for run in runs])
         self._dropout = draws.Dropout([run.dropout for run in runs], stack.device)
         graphs = graphs and has_graphs(stack.device) and stack.architecture.family.stacks and not stack.engine
+        self.optimizer = Optimizer(protocol.optimizer, stack, runs, has_graphs(stack.device))
         self._first = True
         self.graphed = GraphedStep(stack.device) if graphs else None
 
