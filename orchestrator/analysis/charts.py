@@ -34,8 +34,7 @@ THEME = {
         "domainColor": "#aab4bf", "tickColor": "#aab4bf", "labelLimit": 0, "titleFontWeight": "normal",
     },
     "legend": {"labelFontSize": 12, "titleFontSize": 12, "labelLimit": 0, "titleLimit": 0, "symbolOpacity": 1,
-               "gradientOpacity": 1, "orient": "top", "offset": 8, "symbolLimit": 0,
-               "layout": {"top": {"direction": "vertical", "margin": 2}}},
+               "gradientOpacity": 1, "orient": "top", "offset": 8, "symbolLimit": 0},
     "header": {"labelFontSize": 12, "labelFontWeight": "bold", "labelColor": INK},
     "title": {"orient": "bottom", "anchor": "start", "fontSize": 11, "fontWeight": "normal", "color": MUTED},
     "aria": False,  # a description of each of 10,000 points doubles the size of an SVG

@@ -26,7 +26,16 @@ def plain(architecture=ARCHITECTURES["gru-location"], size=6, seed=0):
     return PlainRun(architecture, Protocol(), RunConfig(hidden_size=size)).tensors()
 
 
-@every([name for name in ARCHITECTURES if "transformer" not in name])
+PUBLISHED_SHAPE = {"recurrent_layers": 1, "bidirectional": False, "recurrent_objective": "seq2seq"}
+
+
+@every(
+    [
+        name
+        for name, each in ARCHITECTURES.items()
+        if "transformer" not in name and all(each.own.get(k, v) == v for k, v in PUBLISHED_SHAPE.items())
+    ]
+)
 def test_every_architecture_is_recognized(tmp_path, architecture):
     tensors = plain(architecture)
     slots = 33 if architecture.attention == "location" else architecture.slots  # location shows its own

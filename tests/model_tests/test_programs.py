@@ -41,7 +41,7 @@ def test_the_example_cell_follows_its_equations_and_their_gradients(minimal_gru)
     x, h = torch.randn(2, 1, 3, 16, generator=torch.Generator().manual_seed(0))
     f = linear("forget", x, h).sigmoid()
     expected = (1 - f) * h + f * linear("new", x, f * h).tanh()
-    (ours,) = stack.network.encoder.cell.step(x, (h,))
+    (ours,) = stack.network.encoder.layers[0][0].cell.step(x, (h,))
     torch.testing.assert_close(ours, expected)
 
     (ours.sum() + expected.sum()).backward()

@@ -46,7 +46,9 @@ def lines(measure: str, states: Sequence[str], panel: str, panels: int, axis: Ax
         dashes = alt.Scale(
             domain=states, range=[[1, 0] if s in (LEARNED, "finished") else [3, 3] for s in states]
         )
-        encoding["strokeDash"] = alt.StrokeDash("_state:N", scale=dashes, legend=look.legend(states))
+        encoding["strokeDash"] = alt.StrokeDash(
+            "_state:N", scale=dashes, legend=look.legend(states, orient="bottom")
+        )
     chart = (
         data("curves")
         .transform_filter(_drawable(measure, measure))

@@ -21,7 +21,7 @@ def few_shot(axis: Axis, sides: Sequence[str], targets: int, look: Look) -> Any:
         range=[[1, 0], [1, 0], [5, 3], [1, 2], [1, 2]],
     )
     rules = ["hierarchical", "linear"]
-    legend = look.legend(rules, "their rule", values=rules, symbolStrokeColor=INK)
+    legend = look.legend(rules, "their rule", values=rules, orient="bottom", symbolStrokeColor=INK)
     points = dots(alt.Chart(), 12, look.dense, xOffset=alt.ExprRef("datum._jitter * 6"))
     lines = alt.Chart().mark_line(strokeWidth=2).encode(x=x, y=alt.Y(f"mean({METRIC}):Q", **y), color=colour)
     columns, width = look.panels(targets)

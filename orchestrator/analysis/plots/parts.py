@@ -67,7 +67,9 @@ class Look:
         """A run's shape says whether it learned the task. Its colour says the same, or gives the factor's level."""
         styles = {state: STYLES[state] for state in states or self.states}
         ink = alt.ExprRef(f"indexof({[PUBLISHED, DRAFT]}, datum.value) < 0 ? '{INK}' : '{GOLD}'")
-        legend = self.legend(styles, indent=indent, symbolStrokeColor=ink if self.levels else alt.Undefined)
+        legend = self.legend(
+            styles, indent=indent, orient="bottom", symbolStrokeColor=ink if self.levels else alt.Undefined
+        )
         found = styled("_state", styles, legend if list(styles) != [LEARNED] else None)
         return found | (
             {"color": self.colour("_colour", self.levels, self.factor, indent)} if self.levels else {}
