@@ -1,6 +1,7 @@
 """SGD, Adam and AdamW over a stack, each run with its own rate, schedule, decay and clipping."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -103,12 +104,12 @@ class Optimizer:
         At a step this late its own corrections are 1, which leaves those in `size` and `floor`.
         """
         stacked = [p.data for p in self._stack.parameters.all], gradients, *self.moments.values()
-        steps = [torch.tensor(1e9)] * len(gradients)
-        by_run = [zip(*(tensor.unbind() for tensor in tensors), strict=True) for tensors in stacked]
-        for run, own in enumerate(zip(*by_run, strict=True)):
-            rate, decay = size[run].item(), 0.0 if shrink is None else 1 - shrink[run].item()
+        steps, first = [torch.tensor(1e9)] * len(gradients), 0
+        factors = torch.cat([size, floor, torch.ones_like(size) if shrink is None else shrink], 2)
+        for (rate, epsilon, kept), alike in groupby(factors[:, 0].tolist()):
+            runs = slice(first, first := first + len(list(alike)))
             torch._fused_adamw_(
-                *own, [], steps,
-                lr=rate, beta1=BETA1, beta2=BETA2, weight_decay=decay / rate if rate else 0.0, eps=floor[run].item(),
+                *([tensor[runs] for tensor in tensors] for tensors in stacked), [], steps,
+                lr=rate, beta1=BETA1, beta2=BETA2, weight_decay=(1 - kept) / rate if rate else 0.0, eps=epsilon,
                 amsgrad=False, maximize=False,
             )  # fmt: skip

@@ -99,14 +99,15 @@ def test_a_failed_assertion_fails_its_run_and_retires_no_gpu(tmp_path):
 def test_graphs_that_disagree_are_not_used(tmp_path, monkeypatch):
     monkeypatch.setattr(backends, "library", lambda: None)
     monkeypatch.setattr(gpus, "take", lambda _: torch.device("cpu"))
-    monkeypatch.setattr(RecordedGraph, "replay", lambda _: None)
     (run,), store = hiersweep.plan(tiny()).runs, Store(tmp_path)
-    with recorded_graphs():
+    with recorded_graphs(), monkeypatch.context() as broken:
+        broken.setattr(RecordedGraph, "replay", lambda _: None)
         worker.Worker(Job(str(tmp_path), "session", [run], Options(), gpu=True)).work()
     gpus.checked.cache_clear()
     record = store.results.records()[run.id]
     assert not record.provenance["self_check"]["graphs"]
     assert "graphs disagree with the CPU" in record.provenance["notes"][0]
-    hiersweep.run(tiny(), store=tmp_path / "eager", options=IN_PROCESS)
-    eager = Store(tmp_path / "eager").results.records()[run.id]
-    assert record.files["weights.safetensors"] == eager.files["weights.safetensors"]
+    with recorded_graphs():
+        hiersweep.run(tiny(), store=tmp_path / "sound", options=IN_PROCESS)
+    sound = Store(tmp_path / "sound").results.records()[run.id]
+    assert record.files["weights.safetensors"] == sound.files["weights.safetensors"]

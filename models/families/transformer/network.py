@@ -31,14 +31,14 @@ class Drop:
     def __init__(self, noise: Noise | None, rates: Mapping[str, Dropout]) -> None:
         self._noise, self._rates, self._sites = noise, rates, count()
 
-    def __call__(self, x: Tensor, setting: str | None = None) -> Tensor:
-        """At the rate of that setting, if it has one, and otherwise at the run's."""
+    def __call__(self, x: Tensor, setting: str | None = None, onto: Tensor | None = None) -> Tensor:
+        """At the rate of that setting, if it has one, and otherwise at the run's. The result is added to `onto`."""
         if not self._noise or not (dropout := self._rates.get(setting or "", self._noise.dropout)).active:
-            return x
+            return x if onto is None else onto + x
         mask = dropout.mask(
             self._noise.keys_R, next(self._sites), x.shape[1], x.shape[2:-1].numel(), x.shape[-1]
-        )
-        return x * mask.view(x.shape)
+        ).view(x.shape)
+        return x * mask if onto is None else torch.addcmul(onto, x, mask)
 
 
 class Norm:
@@ -50,7 +50,7 @@ class Norm:
 
     def __call__(self, x: Tensor) -> Tensor:
         normal = functional.layer_norm(x, x.shape[-1:])
-        return normal * self.gain.value().unsqueeze(1) + self.offset.value().unsqueeze(1)
+        return torch.addcmul(self.offset.value().unsqueeze(1), normal, self.gain.value().unsqueeze(1))
 
 
 class Attention:
@@ -100,7 +100,7 @@ class Block:
             branches.append(lambda y: cross(y, None if cross in cache else memory, cache, None, drop))
         branches.append(lambda y: self.contract(drop(self.activation(self.expand(y)), "feedforward_dropout")))
         for norm, branch in zip(self.norms, branches, strict=True):
-            x = x + drop(branch(norm(x))) if self.norm_first else norm(x + drop(branch(x)))
+            x = drop(branch(norm(x)), onto=x) if self.norm_first else norm(drop(branch(x), onto=x))
         return self.observed(x)
 
 
