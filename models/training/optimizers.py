@@ -108,8 +108,9 @@ class Optimizer:
         factors = torch.cat([size, floor, torch.ones_like(size) if shrink is None else shrink], 2)
         for (rate, epsilon, kept), alike in groupby(factors[:, 0].tolist()):
             runs = slice(first, first := first + len(list(alike)))
+            weights, own, means, squares = ([tensor[runs] for tensor in tensors] for tensors in stacked)
             torch._fused_adamw_(
-                *([tensor[runs] for tensor in tensors] for tensors in stacked), [], steps,
+                weights, own, means, squares, [], steps,
                 lr=rate, beta1=BETA1, beta2=BETA2, weight_decay=(1 - kept) / rate if rate else 0.0, eps=epsilon,
                 amsgrad=False, maximize=False,
             )  # fmt: skip
