@@ -118,7 +118,7 @@ def test_with_its_node_types_hidden_the_cluster_grows_and_stop_ends_the_job(clou
     wait_for(lambda: cohorts() == [4])  # merged for the node that is left
 
     stopped = json_command("sweep", "endless.yaml", "--stop", *CLUSTER, cwd=tmp_path)
-    assert stopped == {"stopped": [f"hiersweep sweep {file} --no-mlflow"]}
+    assert stopped["stopped"] == [f"hiersweep sweep {file} --no-mlflow"]
     sweep.finish(130)
     assert "The same command continues from the checkpoints" in sweep.messages
     assert len({Store(STORE).checkpoints.latest()[run].name for run in ids}) == 1

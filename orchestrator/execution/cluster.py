@@ -137,6 +137,12 @@ class RayCluster(TuneBackend):
     def _live(self) -> list[dict[str, Any]]:
         return [node for node in self._ray.nodes() if node["Alive"]]
 
+    def _lost_hosts(self) -> set[str]:
+        ever, now = (
+            {node["NodeManagerHostname"] for node in nodes} for nodes in (self._ray.nodes(), self._live())
+        )
+        return ever - now
+
     def _nodes(self) -> Nodes:
         return Nodes(
             [node["Resources"] for node in self._live()], declared_workers(self._config), self._hidden

@@ -227,6 +227,10 @@ class TuneBackend:
         divisible = not self.options.cohort and any(len(job.runs) > 1 for job in left)
         return now.gpu != planned.gpu or (idle and divisible)
 
+    def _lost_hosts(self) -> set[str]:
+        """Their leases outlive them, and the other nodes would stand idle while those were waited for."""
+        return set()
+
     def _wind_down(self, tuning: _Tuning, job: Job) -> None:
         """Give the workers time to checkpoint, then end the trials."""
         deadline = time.monotonic() + _GRACE_SECONDS
@@ -234,8 +238,8 @@ class TuneBackend:
         try:
             leases = Store(job.store).leases
             leases.request_stop(job.session)
-            while time.monotonic() < deadline and any(
-                lease.session == job.session for lease in leases.live()
+            while time.monotonic() < deadline and (
+                {lease.host for lease in leases.live() if lease.session == job.session} - self._lost_hosts()
             ):
                 time.sleep(0.1)
         except StoreError:  # then they cannot checkpoint either
