@@ -32,7 +32,11 @@ def open_plan(
     within: Sequence[str] = (),
 ) -> Plan:
     """A stored sweep's extensions are run only with `run_code`. `within` has the sweeps that start from this one."""
-    if not isinstance(sweep, Sweep) and not has_file(sweep) and store is not None:
+    if (
+        not isinstance(sweep, Sweep)
+        and store is not None
+        and (not has_file(sweep) or (not run_code and _is_first_demo(str(sweep), store)))
+    ):
         return _stored(str(sweep), select, store, run_code)
     loaded = sweep if isinstance(sweep, Sweep) else load_sweep(sweep)
     selection = select(parts := loaded.parts())
@@ -44,6 +48,17 @@ def open_plan(
         return open_plan(name, lambda _: plain, store, within=(*within, name)).runs
 
     return make_plan(loaded, selection, parts, origins)
+
+
+def _is_first_demo(name: str, location: str | Path) -> bool:
+    """Release 0.1.0's demo had other settings. A store that holds no later one is still read by that name."""
+    if name != "demo":
+        return False
+    from orchestrator.store.store import Store
+    from orchestrator.store.sweeps import FIRST_RELEASE
+
+    demos = (sweep for sweep in Store(location).sweeps.all() if sweep.title in ("demo", "demo (quick)"))
+    return {sweep.version for sweep in demos} == {FIRST_RELEASE}
 
 
 def _stored(name: str, select: Select, location: str | Path, run_code: bool) -> Plan:

@@ -2,14 +2,15 @@ description: A GRU and a tree model learn the same questions, and generalize in 
 base:
   task: question
   max_source_length: 13  # short sentences, which small models can learn to repeat exactly
-  hidden_size: 128
+  hidden_size: 96
   optimizer: adam
-  learning_rate: 0.004
+  learning_rate: 0.002
   decay: linear
+  clip_norm: 1
   batch_size: 16
   teacher_forcing: 1
-  max_steps: 2100
-  eval_every: 300
+  max_steps: 12000
+  eval_every: 1000
   patience: null
   train_size: 40000
   dev_size: 300

@@ -65,7 +65,8 @@ def columns():
 
 def run_ids():
     """A digest of each sweep's ids, in their order."""
-    sweeps = bundled() | {f"examples/{path.name}": path for path in sorted(EXAMPLES.glob("*.yaml"))}
+    sweeps = bundled() | {"demo": Path(__file__).with_name("demo.yaml")}  # the release's own
+    sweeps |= {f"examples/{path.name}": path for path in sorted(EXAMPLES.glob("*.yaml"))}
     return {
         name + " --quick" * quick: sha256(
             " ".join(run.id for run in hiersweep.plan(path, quick=quick).runs).encode()

@@ -100,6 +100,18 @@ def test_a_store_of_the_first_release_is_listed_reported_copied_and_deleted_by_n
     assert left == {hiersweep.plan(file).runs[2].id}  # at a checkpoint, and in no sweep of the store
 
 
+def test_the_first_releases_demo_is_read_by_its_name_until_todays_is_trained(hs, tmp_path):
+    shutil.copytree(ROOT / "tests/stores/format-1/store", tmp_path / "runs")
+    [index] = (tmp_path / "runs/sweeps").iterdir()
+    old = json.loads(index.read_text())
+    index.unlink()
+    sweeps.Sweeps(Files(str(tmp_path / "runs"))).note(old | {"title": "demo"})
+    assert sorted(hiersweep.load_runs("demo")["run_id"]) == old["runs"]
+    assert hs("sweep", "demo", "--quick", "--seeds", 1, *PLAIN).trained == 2
+    assert hs("status", "demo").missing == 6
+    assert sorted(hiersweep.load_runs("demo@0.1.0")["run_id"]) == old["runs"]
+
+
 def test_commands_that_need_not_write_work_on_a_read_only_store(hs, tmp_path, monkeypatch):
     hs("sweep", sweep_file(tmp_path), *PLAIN)
 
