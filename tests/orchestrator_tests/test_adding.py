@@ -96,6 +96,7 @@ def test_no_code_outside_a_familys_folder_tests_its_name():
 PROGRAM = """
 import os, sys, warnings
 import ray, torch
+import polars  # its import sets a variable for its allocator
 import hiersweep
 from orchestrator.execution.embedded import EmbeddedRay
 from tests.orchestrator_tests.helpers import IN_PROCESS, tiny
