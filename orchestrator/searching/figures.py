@@ -37,7 +37,9 @@ def _candidates(x: Any, y: Any, numbered: bool = False) -> Any:
 
 
 def history(tasks: tuple[str, ...]) -> list[Figure]:
-    x = alt.X("candidate:Q").axis(tickMinStep=1, format="d", grid=False).scale(nice=False, padding=12)
+    whole = "datum.value % 1 ? '' : datum.label"  # the padding lets a short axis have ticks at halves
+    x = alt.X("candidate:Q").axis(tickMinStep=1, format="d", labelExpr=whole, grid=False)
+    x = x.scale(nice=False, padding=12)
     title = "worst task's median hierarchical score" if tasks[1:] else "median hierarchical score"
     best = data("trials").mark_line(interpolate="step-after", color=BLUE, strokeWidth=1.5)
     chart = best.encode(x, _share(alt.Y, "best_so_far", title))

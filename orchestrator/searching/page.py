@@ -157,9 +157,7 @@ def search_page(found: Findings, summary: Data) -> Page:
         Column("lowest test accuracy", "lowest_test_exact", "number"),
         Column("settings", "settings"),
     ]
-    caption = (
-        "Median gen_hierarchical on the search half: not confirmed. * Some runs diverged, and count as 0."
-    )
+    caption = "Median gen_hierarchical on the search half: not confirmed. A * marks diverged runs, which count as 0."
     trade_offs = figures.trade_offs(search.tasks)
     page = Page(
         title=f"{search.title}: a search for settings that favour the hierarchical rule",
