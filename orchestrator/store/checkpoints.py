@@ -53,25 +53,28 @@ class Checkpoints:
     def _marker_files(self, folder: str) -> list[Sealed]:
         """Markers with `parts` have a folder of their own, where a release that cannot read them does not look."""
         kinds = ("markers", "series") if folder == "checkpoints" else ("markers",)
-        return [file for kind in kinds for file in self._files.sealed(f"{folder}/{kind}")]
+        listings = self._files.each(self._files.sealed, [f"{folder}/{kind}" for kind in kinds])
+        return [file for listing in listings for file in listing]
+
+    def _marker(self, file: Sealed) -> list[Checkpoint] | None:
+        """None if the file is gone."""
+        if file.path in self._markers:
+            return self._markers[file.path]
+        try:
+            runs = json.loads(self._files.read(file.path))
+            return [Checkpoint(file.parts[0], run_id, **run) for run_id, run in runs.items()]
+        except (ValueError, TypeError, AttributeError):  # damaged: an older one serves
+            return []
+        except FileNotFoundError:
+            return None
 
     def _read(self, folder: str, tries: int = 3) -> list[Checkpoint]:
-        markers = {}
-        for file in self._marker_files(folder):
-            try:
-                if file.path in self._markers:
-                    markers[file.path] = self._markers[file.path]
-                elif file.whole:
-                    runs = json.loads(self._files.read(file.path))
-                    markers[file.path] = [
-                        Checkpoint(file.parts[0], run_id, **run) for run_id, run in runs.items()
-                    ]
-            except (ValueError, TypeError, AttributeError):  # damaged: an older one serves
-                continue
-            except FileNotFoundError:  # replaced since the listing, by one that it may have missed
-                if tries:
-                    self._markers |= markers
-                    return self._read(folder, tries - 1)
+        files = [file for file in self._marker_files(folder) if file.whole or file.path in self._markers]
+        read = self._files.each(self._marker, files)
+        markers = {file.path: group for file, group in zip(files, read, strict=True) if group}
+        if tries and None in read:  # one was replaced since the listing, by one that it may have missed
+            self._markers |= markers
+            return self._read(folder, tries - 1)
         self._markers = markers
         return sorted((each for group in markers.values() for each in group), key=lambda c: (c.step, c.name))
 

@@ -1,5 +1,6 @@
 """The store on an S3 server on loopback."""
 
+import json
 import threading
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import hiersweep
 from orchestrator.errors import StoreError
 from orchestrator.execution.options import Options
 from orchestrator.store import bundles
+from orchestrator.store.files import stamp
 from orchestrator.store.leases import Lease
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
@@ -80,6 +82,21 @@ def test_leases_are_read_together_and_found_although_they_are_renewed_meanwhile(
     for lease in leases:
         workers.release(lease)
     assert not reader.files.sealed("leases")
+
+
+def test_checkpoints_markers_are_read_together(s3):
+    store, runs = Store(s3.uri), [f"run-{number}" for number in range(8)]
+    for run in runs:
+        marker = json.dumps({run: {"values": {"step": 1}, "crc": 0}}).encode()
+        store.files.seal(f"checkpoints/markers/{stamp()}", "json", marker)
+    together, read = threading.Barrier(len(runs), timeout=60), store.files.read
+
+    def read_late(path):
+        together.wait()
+        return read(path)
+
+    store.files.read = read_late
+    assert sorted(store.checkpoints.latest()) == runs
 
 
 def test_an_outage_that_outlasts_the_clients_own_tries_is_sat_out(s3):
