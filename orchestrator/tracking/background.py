@@ -36,8 +36,8 @@ class BackgroundMirror:
     def __init__(
         self, store: Store, stop: threading.Event | None = None, experiment: str | None = None
     ) -> None:
-        self._mirror, self._stop = Mirror(store, experiment), stop or threading.Event()
-        self._watchdog = Watchdog(store.files.location)
+        self._watchdog, self._stop = Watchdog(store.files.location), stop or threading.Event()
+        self._mirror = Mirror(store, experiment, self._watchdog.watch)
         self._plans: dict[str, Plan] = {}
         self._attachments: list[tuple[Plan, str, Path | None]] = []
         self._closing, self._abandoned = threading.Event(), threading.Event()
@@ -81,7 +81,6 @@ class BackgroundMirror:
             done = self._attempt(
                 lambda: all(self._mirror.sync(plan, self._stopped) for plan in self._plans.values())
             )
-            self._watchdog.watch(self._mirror.running)
             if last and (done or self._down):
                 break
             if done or self._down:

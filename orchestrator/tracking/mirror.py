@@ -76,8 +76,14 @@ def _names(plan: Plan) -> dict[str, str]:
 
 
 class Mirror:
-    def __init__(self, store: Store, experiment: str | None = None) -> None:
-        """Without `experiment`, each sweep has one of its own name."""
+    def __init__(
+        self, store: Store, experiment: str | None = None, watch: Callable[[set[str]], None] = lambda _: None
+    ) -> None:
+        """Without `experiment`, each sweep has one of its own name.
+
+        `watch` is given `running` before a run is shown as running, so that no kill can fall between the two.
+        """
+        self._watch = watch
         self._store, self._name, self._named = Store(store.files.location), stamp(), experiment
         self._connection: MlflowClient | None = None
         self._experiments: dict[str, Experiment] = {}
@@ -211,6 +217,7 @@ class Mirror:
             update.marks = {CONDITION: run.condition, LAST_POINT: times[-1], STATE: state}
             if update.status == "RUNNING":
                 self.running.add(experiment.id)
+                self._watch(self.running)
             if mirrored:
                 experiment.write(mirrored, update)
             else:

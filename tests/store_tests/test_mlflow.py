@@ -11,7 +11,6 @@ from contextlib import closing
 
 import numpy as np
 import optuna
-import psutil
 import pytest
 
 import hiersweep
@@ -111,7 +110,7 @@ def test_a_stopped_or_killed_run_does_not_stay_running(tmp_path, client, how):
     path = sweep_file(tmp_path, base={"max_steps": 10**8, "eval_every": 2000})
     process = start("sweep", path, "--no-ray", "--checkpoint-seconds", 0.5, cwd=tmp_path)
     try:
-        wait_for(lambda: statuses() == ["RUNNING"] and len(psutil.Process(process.pid).children()))
+        wait_for(lambda: statuses() == ["RUNNING"])
     finally:
         os.killpg(process.pid, how)
     process.communicate()
