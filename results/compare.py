@@ -23,6 +23,7 @@ from sweeps import published
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PAGES = DOCS / "replication.md", DOCS / "order.md", DOCS.parent / "README.md"
 BLOCK = re.compile(r"(<!-- compare.py: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+SWEEP_RUNS = 100  # of each published correlation
 HIGH_ACCURACY = 0.91  # 2 of the authors' 100 runs at size 256 are above this
 
 Table = list[list[str]]
@@ -47,6 +48,8 @@ def claims() -> Table:
     rows = [["claim", "theirs", "ours (95% interval)", "runs", "verdict"]]
     for row in findings.correlations():
         claim = f"2020: Spearman of {in_words(row['setting'], {})} with {_metric(row)}"
+        if row["n"] < SWEEP_RUNS:  # runs end in order of their cost, so those so far are no fair sample
+            row = row | {"caveat": "the sweep is not finished"}
         rows.append(_effect(claim, row, row["rho"], str(row["n"])))
     for row in findings.medians():
         model = re.sub(" · (ambiguous evidence|alone|correct parses)", "", row["label"])
