@@ -118,11 +118,12 @@ def test_with_its_node_types_hidden_the_cluster_grows_and_stop_ends_the_job(clou
     wait_for(lambda: cohorts() == [4])  # merged for the node that is left
 
     stopped = json_command("sweep", "endless.yaml", "--stop", *CLUSTER, cwd=tmp_path)
-    assert stopped["stopped"] == [f"hiersweep sweep {file} --no-mlflow"]
+    assert stopped == {"stopped": [f"hiersweep sweep {file} --no-mlflow"], "notes": []}
     sweep.finish(130)
     assert "The same command continues from the checkpoints" in sweep.messages
     # The node has no real GPU, and packs its cohort again for its core, so the runs need not share a checkpoint.
-    assert all(Store(STORE).checkpoints.latest()[run].step for run in ids)
+    checkpoints = Store(STORE).checkpoints.latest()
+    assert all(checkpoints[run].step for run in ids)
     assert_nothing_is_asked_for(cloud)
 
 

@@ -138,10 +138,9 @@ class RayCluster(TuneBackend):
         return [node for node in self._ray.nodes() if node["Alive"]]
 
     def _lost_hosts(self) -> set[str]:
-        ever, now = (
-            {node["NodeManagerHostname"] for node in nodes} for nodes in (self._ray.nodes(), self._live())
-        )
-        return ever - now
+        nodes = self._ray.nodes()
+        alive = {node["NodeManagerHostname"] for node in nodes if node["Alive"]}
+        return {node["NodeManagerHostname"] for node in nodes} - alive
 
     def _nodes(self) -> Nodes:
         return Nodes(
