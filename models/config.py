@@ -58,6 +58,11 @@ class Architecture:
         """Whether runs of different hidden sizes can share a stack."""
         return all(side.pads for side in self.sides.values())
 
+    @property
+    def longest_sequence(self) -> int:
+        """The positions for a start token, a source that fills the slots, and its output."""
+        return 1 + self.slots + max(MAX_OUTPUT, 2 * self.slots)
+
     def unparsed(self, source_tree: object, target_tree: object) -> str | None:
         """`source` or `target`, if the model needs those parses and they are None."""
         given = zip(("source", "target"), (source_tree, target_tree), self.sides.values(), strict=True)

@@ -119,6 +119,10 @@ class Family:
         """The most words that a source may have, if there is a limit."""
         return None
 
+    def native_settings(self, architecture: Architecture, hidden_size: int) -> dict[str, float]:
+        """Its own fields of the native engine's request."""
+        return {}
+
     def needs(self, architecture: Architecture, side: str, width: int, length: int, steps: int) -> Needs:
         """For sentences of this length and outputs of so many steps. Unless it pairs, that is the whole model."""
         return Needs(16, 40 * length * width, 12 * (length + steps) * width)

@@ -19,6 +19,7 @@ typedef struct {
     bool forced, cut;
     double dropout;
     uint64_t key;
+    int sites;      /* of dropout, so far */
     double *losses; /* one for each sentence */
     int scored;     /* words */
 } Batch;
@@ -85,26 +86,36 @@ static Rows source_embeddings(Call *call, const Matrix *table, const Batch *batc
     return lookup(call, table, words, distinct, ABSENT);
 }
 
-/* The masks of `draws.Dropout` at site 0, for one position of the sentences at `places`. */
+typedef struct {
+    double rate;
+    int site;
+} Dropout;
+
+static void check_rate(Call *call, double rate) {
+    if (!(rate >= 0 && rate < 1)) refuse(call, "a dropout rate is not from 0 to below 1");
+}
+
+/* The mask of `draws.Dropout` for one position of sentence b. SplitMix64 gives 16 bits to each of four units. */
+static void draw_mask(const Batch *batch, Dropout dropout, int b, uint64_t position, vec *mask, int vectors) {
+    typedef int16_t draws __attribute__((vector_size(2 * LANES)));
+    typedef uint64_t hashes __attribute__((vector_size(2 * LANES)));
+    const uint64_t golden = 0x9E3779B97F4A7C15u;
+    uint64_t counter = ((uint64_t)dropout.site << 52) + ((uint64_t)batch->sentence[b].place << 32) + (position << 16);
+    int threshold = (int)nearbyint(dropout.rate * 65536) - 32768 - 1;
+    vec scale = splat((float)(1 / (1 - dropout.rate)));
+    hashes next;
+    for (int group = 0; group < LANES / 4; group++) next[group] = batch->key + (counter + group) * golden;
+    for (int u = 0; u < vectors; u++, next += LANES / 4 * golden) {
+        hashes x = (next ^ next >> 30) * 0xBF58476D1CE4E5B9u;
+        x = (x ^ x >> 27) * 0x94D049BB133111EBu;
+        mask[u] = where(__builtin_convertvector((draws)(x ^ x >> 31), ivec) > threshold, scale, (vec){0});
+    }
+}
+
+/* A recurrent decoder's masks, for one position of the sentences at `places`. */
 static Rows dropout_masks(Call *call, const Batch *batch, const int *places, int count, int position) {
     if (batch->dropout == 0) return ABSENT;
-    const uint64_t golden = 0x9E3779B97F4A7C15u;
-    int n = call->n, threshold = (int)nearbyint(batch->dropout * 65536) - 32768 - 1;
-    float scale = (float)(1 / (1 - batch->dropout));
-    Rows masks = spaced(call, NOTES(vec, (size_t)count * n), count, n);
-    uint64_t *bits = NOTES(uint64_t, n * LANES / 4);
-    for (int i = 0; i < count; i++) {
-        uint64_t start = batch->key + batch->sentence[places[i]].place * (golden << 32) + position * (golden << 16);
-        for (int group = 0; group < n * LANES / 4; group++) { /* SplitMix64 gives 16 bits to each of four units */
-            uint64_t x = start + group * golden;
-            x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9u;
-            x = (x ^ x >> 27) * 0x94D049BB133111EBu;
-            bits[group] = x ^ x >> 31;
-        }
-        typedef int16_t draws __attribute__((vector_size(2 * LANES), may_alias));
-        for (int u = 0; u < n; u++)
-            masks.row[i][u] =
-                where(__builtin_convertvector(((draws *)bits)[u], ivec) > threshold, splat(scale), (vec){0});
-    }
+    Rows masks = spaced(call, NOTES(vec, (size_t)count * call->n), count, call->n);
+    for (int i = 0; i < count; i++) draw_mask(batch, (Dropout){batch->dropout, 0}, places[i], position, masks.row[i], call->n);
     return masks;
 }

@@ -16,6 +16,7 @@ enum { START, PERIOD, QUESTION_MARK, PAD = -1 };
 #include "call.h"
 #include "parameters.h"
 #include "products.h"
+#include "views.h"
 #include "tape.h"
 #include "optimizers.h"
 #include "batches.h"
@@ -23,6 +24,8 @@ enum { START, PERIOD, QUESTION_MARK, PAD = -1 };
 #include "attention.h"
 #include "sequential.h"
 #include "trees.h"
+#include "blocks.h"
+#include "transformer.h"
 
 typedef struct {
     bool source_trees, target_trees;
@@ -30,11 +33,14 @@ typedef struct {
     SequentialDecoder decoder;
     TreeEncoder tree_encoder;
     TreeDecoder tree_decoder;
+    Transformer transformer;
 } Model;
 
 /* Takes the parameters in the order in which the torch model makes them. */
 static Model take_model(Call *call) {
     const Request *request = call->request;
+    if (!strncmp(request->decoder, "transformer", NAME_BYTES)) return (Model){.transformer = take_transformer(call)};
+    checked(call, "the number of layers", request->layers, 1, MOST_LAYERS);
     Model model = {.source_trees = !strncmp(request->encoder, "tree", NAME_BYTES),
                    .target_trees = !strncmp(request->decoder, "tree", NAME_BYTES)};
     if ((model.source_trees || model.target_trees) && strncmp(request->attention, "none", NAME_BYTES))
@@ -50,6 +56,10 @@ static Model take_model(Call *call) {
 }
 
 static void forward(Call *call, const Model *model, Batch *batch) {
+    if (model->transformer.decoder.block) {
+        through_transformer(call, &model->transformer, batch);
+        return;
+    }
     Encoded encoded = model->source_trees             ? encode_tree(call, &model->tree_encoder, batch)
                       : call->request->language_model ? nothing_encoded(call, batch)
                                                       : encode_sequence(call, &model->encoder, batch);
@@ -130,8 +140,7 @@ __attribute__((noinline)) static void answer(Call *call) {
     int slots = checked(call, "the number of slots", request->slots, 0, LARGEST_SIZE);
     call->hidden = checked(call, "the hidden size", request->hidden, 1, LARGEST_SIZE);
     checked(call, "the stack's width", request->stack_width, call->hidden, LARGEST_SIZE);
-    checked(call, "the number of layers", request->layers, 1, MOST_LAYERS);
-    if (!(request->dropout >= 0 && request->dropout < 1)) refuse(call, "the dropout rate is not from 0 to below 1");
+    check_rate(call, request->dropout);
     call->n = vectors_for(call->hidden);
     call->training = task == TRAIN;
 

@@ -9,7 +9,7 @@
 enum { DONE, NEEDS_WORKSPACE, REFUSED };
 enum { TRAIN, DECODE, SCORE };
 enum { BYTE, FLOAT32, FLOAT64, INT64 };
-enum { MESSAGE_BYTES = 256, NAME_BYTES = 32 };
+enum { MESSAGE_BYTES = 256, NAME_BYTES = 32, RUNS_RATE = -1 };
 
 /* A contiguous matrix. */
 typedef struct {
@@ -25,7 +25,9 @@ typedef struct {
     int64_t stack_width; /* the units in a block of the stored parameters, `hidden` or more */
     int64_t adam, mean_loss, cut_loss;
     int64_t layers, bidirectional, language_model;
+    int64_t objective, heads, feedforward, positions, learned_positions, tied, post_norm, relu, attention_bias;
     double dropout, weight_decay, clip_norm, epsilon;
+    double attention_dropout, feedforward_dropout, embedding_dropout; /* the last is RUNS_RATE to follow `dropout` */
 } Request;
 
 typedef int Engine(const Request *request, const Array *arrays, int64_t count, char *message);

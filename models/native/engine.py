@@ -26,7 +26,11 @@ class Request(ctypes.Structure):
         *((name, ctypes.c_int64) for name in ("task", "vector_bits", "vocabulary", "slots", "hidden")),
         *((name, ctypes.c_int64) for name in ("stack_width", "adam", "mean_loss", "cut_loss")),
         *((name, ctypes.c_int64) for name in ("layers", "bidirectional", "language_model")),
+        *((name, ctypes.c_int64) for name in ("objective", "heads", "feedforward", "positions")),
+        *((name, ctypes.c_int64) for name in ("learned_positions", "tied", "post_norm", "relu")),
+        ("attention_bias", ctypes.c_int64),
         *((name, ctypes.c_double) for name in ("dropout", "weight_decay", "clip_norm", "epsilon")),
+        *((f"{name}_dropout", ctypes.c_double) for name in ("attention", "feedforward", "embedding")),
     )
 
 
@@ -77,12 +81,9 @@ class Engine:
             str(name).encode() for name in (*(side.native for side in model.sides.values()), model.attention)
         )
         sizes = model.vocabulary, model.slots, parameters.hidden_sizes[run], parameters.width
-        settings["layers"], settings["bidirectional"] = (
-            model.own.get("recurrent_layers", 1),
-            model.own.get("bidirectional", 0),
-        )
-        settings["language_model"] = model.own.get("recurrent_objective") == "language_model"
-        request = Request(*names, task, vector_bits(), *sizes, adam=bool(moments), **settings)
+        for side in model.sides.values():
+            settings |= side.native_settings(model, parameters.hidden_sizes[run])
+        request = Request(*names, task, vector_bits(), *sizes, adam=bool(moments), **{"layers": 1} | settings)
         copies = zip([parameter.data for parameter in parameters.all], *moments, strict=True)
         stored = [tensor[run] for copy in copies for tensor in copy]
         while (answer := call(request, [self._workspace, *stored, *arrays]))[0] == NEEDS_WORKSPACE:

@@ -24,7 +24,7 @@ typedef struct Matrix {
     struct Matrix *next;
 } Matrix;
 
-/* y = x₀·W₀ + x₁·W₁ + b, with up to two inputs of the hidden size. */
+/* y = x₀·W₀ + x₁·W₁ + b, with up to two inputs of one size. */
 typedef struct Map {
     Matrix *weight[2], *bias;
     int inputs, vectors;
@@ -60,15 +60,19 @@ static Matrix *take_table(Call *call, int64_t rows, Size outputs) {
 }
 
 /* The counterpart of `Layers.linear`. With no inputs it is `Layers.vector`. */
-static Map *take_map(Call *call, int inputs, Size outputs, bool bias) {
-    int width = (int)call->request->stack_width;
+static Map *take_map_of(Call *call, int inputs, Size each, Size outputs, bool bias) {
+    int width = each.stored_units;
     Map *map = NOTES(Map, 1);
     *map = (Map){.inputs = inputs, .vectors = outputs.blocks * vectors_for(outputs.units), .next = call->maps};
     const Array *stored = inputs ? take_parameter(call, inputs * width, outputs) : NULL;
     for (int i = 0; i < inputs; i++)
-        map->weight[i] = new_matrix(call, stored, i * width, call->hidden, outputs, true);
+        map->weight[i] = new_matrix(call, stored, i * width, each.units, outputs, true);
     if (bias) map->bias = take_table(call, 1, outputs);
     return call->maps = map;
+}
+
+static Map *take_map(Call *call, int inputs, Size outputs, bool bias) {
+    return take_map_of(call, inputs, blocks(call, 1), outputs, bias);
 }
 
 /* Copies between stored copy `which` and the values that lie `offset` vectors after the matrix's own. */

@@ -11,6 +11,7 @@ enum {
     LINE = 64 / sizeof(vec),    /* vectors in a cache line */
     AHEAD = 2048 / sizeof(vec), /* how far ahead of the forward product the weights are fetched */
     DEPTH = 96,                 /* rows of activations that a weight product takes at once */
+    MANY_ROWS = 48,             /* enough to repay transposing the weights */
 };
 
 /* to[r] = from[r] + Σₖ a[r][k·step] · b[k], where a row of b has `width` vectors. */
@@ -130,15 +131,48 @@ INLINE void dot_tile(const Matrix *matrix, int k, int next, vec *const *x, vec *
     }
 }
 
+/* The backward product as a forward one, with the weights transposed a panel at a time. */
+static void transposed_product(Call *call, const Matrix *matrix, Rows x, Rows y) {
+    Mark before = mark(call);
+    Tile tile;
+    vec *panel = NOTES(vec, (size_t)matrix->vectors * LANES * PANEL), square[LANES];
+    tile.b = panel, tile.step = 1, tile.depth = matrix->vectors * LANES;
+    for (int first = 0, n = vectors_for(matrix->inputs); first < n; first += PANEL) {
+        int width = MIN(PANEL, n - first);
+        for (int v = 0; v < matrix->vectors; v++) {
+            int left = v / PANEL * PANEL, stored = MIN(PANEL, matrix->vectors - left);
+            const vec *column = matrix->values + (size_t)left * matrix->rows + (v - left);
+            for (int p = 0, k = first * LANES; p < width; p++, k += LANES) {
+                EACH_LANE square[i] = k + i < matrix->rows ? column[(size_t)(k + i) * stored] : (vec){0};
+                transpose(square);
+                EACH_LANE panel[((size_t)v * LANES + i) * width + p] = square[i];
+            }
+        }
+        for (int top = 0, rows; top < x.count; top += rows) {
+            rows = tile_rows(x.count - top);
+            for (int r = 0; r < rows; r++) {
+                tile.a[r] = (const float *)(y.row[top + r] + call->gradient);
+                tile.from[r] = tile.to[r] = x.row[top + r] + call->gradient + first;
+            }
+            any_tile(&tile, rows, width);
+        }
+    }
+    release(call, before);
+}
+
 /* dx += dy·Wᵀ. A row that x lists twice gets both shares. */
-static void backward_product(Matrix *matrix, Rows x, Rows y, ptrdiff_t gradient) {
+static void backward_product(Call *call, Matrix *matrix, Rows x, Rows y) {
+    if (x.count >= MANY_ROWS) {
+        transposed_product(call, matrix, x, y);
+        return;
+    }
     bool reversed = matrix->reversed = !matrix->reversed;
     for (int i = 0; i < matrix->rows; i += PANEL) {
         int k = reversed ? matrix->rows - PANEL - i : i;
         int next = i + PANEL == matrix->rows ? 0 : reversed ? -PANEL : PANEL;
         for (int top = 0, rows; top < x.count; top += rows) {
             rows = tile_rows(x.count - top);
-            WITH_CONSTANT_ROWS(rows, dot_tile(matrix, k, next, x.row + top, y.row + top, gradient, R))
+            WITH_CONSTANT_ROWS(rows, dot_tile(matrix, k, next, x.row + top, y.row + top, call->gradient, R))
         }
     }
 }
@@ -146,7 +180,8 @@ static void backward_product(Matrix *matrix, Rows x, Rows y, ptrdiff_t gradient)
 /* Adds xᵀ·dy to the values that lie `target` vectors after the matrix's own. */
 static void weight_product(Call *call, const Matrix *matrix, Rows x, Rows y, ptrdiff_t target) {
     Mark before = mark(call);
-    int n = call->n, stride = ((n + LINE - 1) / LINE | 1) * LINE; /* an odd number of lines fills all cache sets */
+    int n = vectors_for(matrix->inputs);
+    int stride = ((n + LINE - 1) / LINE | 1) * LINE; /* an odd number of lines fills all cache sets */
     vec *inputs = NOTES(vec, (size_t)DEPTH * stride), *panel = NOTES(vec, DEPTH * PANEL);
     Tile tile;
     tile.step = stride * LANES, tile.b = panel;

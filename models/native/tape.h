@@ -29,9 +29,11 @@ typedef void RowFunction(const Site *site, bool forward);
     INLINE void name##_at(const Site at, ptrdiff_t u, bool forward)
 
 typedef struct Operation {
-    enum { LINEAR, ROWWISE, LOOKUP, LOSS } kind;
+    enum { LINEAR, ROWWISE, LOOKUP, LOSS, PRODUCT } kind;
     Rows operand[OPERANDS];
     RowFunction *function;
+    int vectors; /* in a block of the function's rows */
+    const Product *product;
     Map *map;
     const Matrix *table;
     const int *words;
@@ -69,7 +71,7 @@ INLINE Rows linear(Call *call, Map *map, Rows x) { return linear2(call, map, x, 
 INLINE vec *learned(Call *call, Map *map) { return linear(call, map, ABSENT).row[0]; }
 
 static void each_row(Call *call, const Operation *operation, bool forward) {
-    Site site = {.n = call->n, .gradient = call->gradient, .call = call};
+    Site site = {.n = operation->vectors, .gradient = call->gradient, .call = call};
     for (int i = 0; i < operation->operand[0].count; i++) {
         for (int j = 0; j < OPERANDS; j++)
             if (operation->operand[j].row) site.row[j] = operation->operand[j].row[i];
@@ -83,7 +85,14 @@ static void rowwise(Call *call, const Operation *operation) {
 }
 
 /* Applies a RowFunction to its operands: inputs, and outputs that have been made for it. */
-#define APPLY(row_function, ...) rowwise(call, &(Operation){ROWWISE, {__VA_ARGS__}, .function = row_function})
+#define APPLY_TO(width, row_function, ...) \
+    rowwise(call, &(Operation){ROWWISE, {__VA_ARGS__}, .function = row_function, .vectors = width})
+#define APPLY(row_function, ...) APPLY_TO(call->n, row_function, __VA_ARGS__)
+
+static void product(Call *call, Product p) {
+    multiply(call, p);
+    if (call->training) note(call, &(Operation){PRODUCT, .product = memcpy(NOTES(Product, 1), &p, sizeof p)});
+}
 
 INLINE vec masked(vec x, Rows mask, int i, int u) {
     if (mask.row) x *= mask.row[i][u];
@@ -164,11 +173,11 @@ static void backward(Call *call, Mark start, float scale, ptrdiff_t target) {
         case LINEAR:
             for (int i = 0; i < operation->map->inputs; i++)
                 if (operation->operand[i].row)
-                    backward_product(operation->map->weight[i], operation->operand[i],
-                                     operation->operand[OUTPUT], call->gradient);
+                    backward_product(call, operation->map->weight[i], operation->operand[i], operation->operand[OUTPUT]);
             break;
         case ROWWISE: each_row(call, operation, false); break;
         case LOOKUP: lookup_backward(call, operation, target); break;
+        case PRODUCT: multiply_backward(call, *operation->product); break;
         case LOSS: cross_entropy_backward(call, operation, scale); break;
         }
     }

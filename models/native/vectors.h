@@ -25,6 +25,9 @@ typedef float quad __attribute__((vector_size(16), may_alias));
 #define IN_ORDER(i) i, i + 1, i + 2, i + 3
 #define EVENS(i) i, i + 2, LANES + i, LANES + i + 2
 #define ODDS(i) i + 1, i + 3, LANES + i + 1, LANES + i + 3
+#define FIRST_HALVES(i) i / 2, LANES + i / 2, i / 2 + 1, LANES + i / 2 + 1
+#define SECOND_HALVES(i) FIRST_HALVES((LANES + i))
+#define EACH_LANE _Pragma("GCC unroll 16") for (int i = 0; i < LANES; i++)
 
 INLINE int vectors_for(int units) { return (units + LANES - 1) / LANES; }
 INLINE vec splat(float x) { return x - (vec){0}; }
@@ -32,6 +35,18 @@ INLINE vec where(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) |
 
 /* Which lanes of a row's vector `u` are among its first `units` values. */
 INLINE ivec within(int u, int units) { return (ivec){QUADS(IN_ORDER)} < units - u * LANES; }
+
+/* Of LANES vectors. Each round interleaves the first half of them with the second. */
+INLINE void transpose(vec *square) {
+    _Pragma("GCC unroll 4") for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        vec old[LANES];
+        EACH_LANE old[i] = square[i];
+        EACH_LANE {
+            vec a = old[i / 2], b = old[(LANES + i) / 2];
+            square[i] = i % 2 ? SHUFFLE(a, b, SECOND_HALVES) : SHUFFLE(a, b, FIRST_HALVES);
+        }
+    }
+}
 
 INLINE vec add_neighbours(vec a, vec b) { return SHUFFLE(a, b, EVENS) + SHUFFLE(a, b, ODDS); }
 

@@ -62,7 +62,7 @@ def _models(device: torch.device) -> Iterator[Finding]:
         else "Install hiersweep and torch again. If the fault stays, trust no result from this machine."
     )
     for name, architecture in SAMPLES.items():
-        subject, optimizer = f"{name} on {device}", "sgd" if architecture.family.native else "adamw"
+        subject, optimizer = f"{name} on {device}", "sgd" if architecture.family.pairs else "adamw"
         try:
             with torch.cuda.device(device) if gpu else nullcontext():
                 verdict = compare(architecture, Protocol(optimizer), device, clipped=optimizer != "sgd")

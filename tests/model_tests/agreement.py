@@ -7,6 +7,7 @@ import numpy as np
 from models import backends
 from models.config import Architecture, Protocol
 from models.families.recurrent import NATIVE_CELLS
+from models.families.transformer import OBJECTIVES
 from models.stacking.examples import Buckets
 from models.training.decoding import exact_matches, log_probabilities, predict
 from models.training.stepper import Stepper
@@ -40,8 +41,38 @@ NATIVE = {
     ]
 }
 
+TRANSFORMERS = {
+    f"transformer-{objective}-{name}": Architecture(
+        WORDS, "transformer", "transformer", own={"objective": objective} | own
+    )
+    for objective in OBJECTIVES
+    for name, own in {
+        "plain": {"heads": 1},
+        "other": {
+            "heads": 3,
+            "positions": "learned" if "seq2seq" in objective else "none",
+            "tied_embeddings": True,
+            "norm": "post",
+            "activation": "relu",
+            "feedforward_size": 11,
+            "attention_bias": False,
+            "attention_dropout": 0.1,
+            "feedforward_dropout": 0.3,
+            "embedding_dropout": 0.4 * ("seq2seq" in objective),
+        },
+    }.items()
+}
+NATIVE |= TRANSFORMERS
+
+
+def fitting(architecture, sizes):
+    """A Transformer's runs have one size, which its heads divide."""
+    heads = architecture.own.get("heads")
+    return [-(-max(sizes) // heads) * heads] * len(sizes) if heads else sizes
+
 
 def both(architecture, sizes, scale=1):
+    sizes = fitting(architecture, sizes)
     native = drawn(architecture, sizes, scale)
     with mock.patch.object(backends, "library", lambda: None):
         torch = drawn(architecture, sizes, scale)
@@ -82,16 +113,23 @@ def assert_gradients_agree(architecture, sizes, **protocol):
 
 def assert_training_agrees(architecture, sizes, settings, steps=4, **protocol):
     protocol = Protocol(**protocol)
-    start = drawn(architecture, sizes).parameters
+    start = drawn(architecture, fitting(architecture, sizes)).parameters
     ours, theirs = (stepped(stack, protocol, settings, steps) for stack in both(architecture, sizes))
     np.testing.assert_allclose(ours.totals_2R, theirs.totals_2R, rtol=1e-4)
+    # Adam scales up a gradient that is only rounding noise, if no earlier one was larger.
+    early = (
+        stepped(both(architecture, sizes)[1], protocol, settings, 1) if protocol.optimizer != "sgd" else None
+    )
     for run in range(len(sizes)):
         first, (after, wanted) = start.export(run), (s.stack.parameters.export(run) for s in (ours, theirs))
         assert any((wanted[name] != first[name]).any() for name in first)
         for name, array in wanted.items():
             sound = np.full(array.shape, True)
-            if protocol.optimizer != "sgd":  # Adam scales up a gradient that is only rounding noise
-                sound = theirs.stack.parameters.export(run, theirs.optimizer.moments["square"])[name] > 1e-13
+            if early:
+                once, last = (
+                    s.stack.parameters.export(run, s.optimizer.moments["square"]) for s in (early, theirs)
+                )
+                sound = (last[name] > 1e-13) & ((once[name] == 0) | (once[name] > 1e-15))
             np.testing.assert_allclose(after[name][sound], array[sound], atol=2e-5, rtol=0, err_msg=name)
 
 

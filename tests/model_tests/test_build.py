@@ -10,6 +10,7 @@ import pytest
 
 from models import backends
 from models.config import Architecture
+from models.families.transformer import Transformer
 from models.kernels import route
 from models.native import engine
 from models.native.build import compile_engine
@@ -25,6 +26,7 @@ FAMILIES = [
     "on_lstm-on_lstm-content",
     "unsquashed_gru-unsquashed_gru-none",
     "tree-tree-none",
+    "transformer-seq2seq-other",
 ]
 
 
@@ -112,7 +114,8 @@ def test_an_aarch64_build_agrees_with_torch(tmp_path, monkeypatch):
 def test_without_the_engine_torch_trains_and_only_its_models_are_called_slower():
     assert route() == drawn(Architecture(WORDS), [4]).backend == "torch"
     assert "C compiler" in backends.slow_notice([Architecture(WORDS)])
-    assert backends.slow_notice([Architecture(WORDS, "transformer", "transformer")]) is None
+    mine = {"mine": type("Mine", (Transformer,), {})()}
+    assert backends.slow_notice([Architecture(WORDS, "mine", "mine", families=mine)]) is None
 
 
 def test_choosing_a_back_end_does_not_import_torch():

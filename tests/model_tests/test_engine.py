@@ -16,12 +16,21 @@ from models.training.decoding import predict
 from models.training.state import RunState
 from models.training.stepper import Stepper
 
-from .agreement import NATIVE, assert_evaluation_agrees, assert_gradients_agree, assert_training_agrees
+from .agreement import (
+    NATIVE,
+    assert_evaluation_agrees,
+    assert_gradients_agree,
+    assert_near,
+    assert_training_agrees,
+    both,
+    fitting,
+)
 from .conftest import needs_engine
-from .helpers import CPU, WORDS, assert_identical, cohort, drawn, examples, fixed_length
+from .helpers import CPU, WORDS, assert_close, assert_identical, cohort, drawn, examples, fixed_length
 
 pytestmark = needs_engine
 SOME = ["gru-gru-location", "on_lstm-on_lstm-content", "unsquashed_gru-unsquashed_gru-none", "tree-tree-none"]
+SOME += ["transformer-language_model-plain", "transformer-seq2seq-other"]
 
 
 def models(names):
@@ -36,7 +45,7 @@ def vectors(request, monkeypatch):
 
 
 def test_the_contract_names_every_cell():
-    assert {model.decoder for model in NATIVE.values()} == {*CELLS, "tree"}
+    assert {model.decoder for model in NATIVE.values()} == {*CELLS, "tree", "transformer"}
 
 
 @models(NATIVE)
@@ -72,10 +81,11 @@ def test_a_run_has_the_same_bits_alone_in_any_cohort_and_after_a_resume(architec
     def trained(runs, states=None):
         return cohort(architecture, runs, states=states, optimizer=optimizer, eval_every=10).train()
 
-    run = fixed_length(30, seed=4, hidden_size=19)
+    sizes = fitting(architecture, [19, 70, 3])
+    run = fixed_length(30, seed=4, hidden_size=sizes[0])
     others = [
-        fixed_length(13, hidden_size=70, clip_norm=1),
-        fixed_length(40, seed=9, hidden_size=3, dropout=0),
+        fixed_length(13, hidden_size=sizes[1], clip_norm=1),
+        fixed_length(40, seed=9, hidden_size=sizes[2], dropout=0),
     ]
     alone = trained([run])
     assert len(alone[0].curve) == 3
@@ -87,6 +97,26 @@ def test_a_run_has_the_same_bits_alone_in_any_cohort_and_after_a_resume(architec
     stopped.sync()
     assert not stopped.states[1].ended
     assert_identical(trained([others[1], run], [RunState(), stopped.states[1]])[1:], alone)
+
+
+@models(["transformer-prefix_lm-plain", "transformer-seq2seq-other"])
+def test_a_transformer_agrees_on_sentences_and_heads_longer_than_a_tile(architecture, vectors):
+    data = Buckets(examples(3, lengths=(70,)), architecture := replace(architecture, slots=70), CPU)
+    steppers = [
+        Stepper(stack, Protocol("adam", 3), [fixed_length(1, hidden_size=201)], data)
+        for stack in both(architecture, [201])
+    ]
+    for stepper in steppers:
+        stepper.run(0, 1)
+    assert_near(*(s.stack.parameters.export(0, s.optimizer.moments["mean"]) for s in steppers), 2e-4)
+
+
+def test_a_transformers_own_dropout_ignores_the_rates_of_its_cohort(backend):
+    first, others = fixed_length(3, hidden_size=9, dropout=0), [fixed_length(3, hidden_size=9, dropout=0.5)]
+    alone, together = (
+        cohort(NATIVE["transformer-seq2seq-other"], [first, *more]).train()[0] for more in ([], others)
+    )
+    assert_close(alone.weights, together.weights, 1e-5)
 
 
 def test_a_workspace_that_is_too_small_grows_and_changes_no_bit(monkeypatch):

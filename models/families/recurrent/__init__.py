@@ -90,6 +90,15 @@ class Recurrent(Family):
     def longest_source(self, architecture: Architecture) -> int | None:
         return None if architecture.attention == "none" else architecture.slots
 
+    def native_settings(self, architecture: Architecture, hidden_size: int) -> dict[str, float]:
+        own = architecture.own
+        alone = own["recurrent_objective"] == "language_model"
+        return {
+            "layers": own["recurrent_layers"],
+            "bidirectional": own["bidirectional"],
+            "language_model": alone,
+        }
+
     def needs(self, architecture: Architecture, side: str, width: int, length: int, steps: int) -> Needs:
         """The factors were counted on the meta device."""
         gates, attention = self.cell.gates, architecture.attention if side == "decoder" else "none"

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from models.stacking.network import Network
 
 OBJECTIVES = ("seq2seq", "language_model", "prefix_lm", "causal_seq2seq")
+POSITIONS = ("sinusoidal", "learned", "none")
 
 _RATE = (("ge", 0), ("lt", 1))
 
@@ -22,7 +23,7 @@ class Transformer(Family):
         "layers": whole(2, "Transformer blocks, in each of encoder and decoder.", most=128),
         "heads": whole(4, "Transformer attention heads. They must divide `hidden_size`.", most=8192),
         "objective": choice(OBJECTIVES, "The Transformer's form and loss."),
-        "positions": choice(("sinusoidal", "learned", "none"), "The Transformer's position embeddings."),
+        "positions": choice(POSITIONS, "The Transformer's position embeddings."),
         "tied_embeddings": Setting(bool, False, "One table for a Transformer's inputs and output layer."),
         "norm": choice(("pre", "post"), "Layer norm before each branch, or after each sum.", frozen=("pre",)),
         "activation": choice(("gelu", "relu"), "In the feed-forward layer.", frozen=("gelu",)),
@@ -58,6 +59,25 @@ class Transformer(Family):
 
     def longest_source(self, architecture: Architecture) -> int | None:
         return architecture.slots if architecture.own["positions"] == "learned" else None
+
+    @property
+    def native(self) -> str | None:  # type: ignore[override]
+        """A subclass may build another network, so torch trains it."""
+        return "transformer" if type(self) is Transformer else None
+
+    def native_settings(self, architecture: Architecture, hidden_size: int) -> dict[str, float]:
+        own = architecture.own
+        same = "layers", "heads", "attention_bias", "attention_dropout", "feedforward_dropout"
+        return {name: own[name] for name in same} | {
+            "objective": OBJECTIVES.index(own["objective"]),
+            "positions": POSITIONS.index(own["positions"]),
+            "learned_positions": architecture.longest_sequence,
+            "feedforward": own["feedforward_size"] or 4 * hidden_size,
+            "tied": own["tied_embeddings"],
+            "post_norm": own["norm"] == "post",
+            "relu": own["activation"] == "relu",
+            "embedding_dropout": -1 if own["embedding_dropout"] is None else own["embedding_dropout"],
+        }
 
     def needs(self, architecture: Architecture, side: str, width: int, length: int, steps: int) -> Needs:
         """The factors were counted on the meta device."""

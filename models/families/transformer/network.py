@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from models.config import MAX_OUTPUT, START, Architecture
+from models.config import START, Architecture
 from models.stacking.draws import Dropout
 from models.stacking.examples import Batch
 from models.stacking.layers import Embedding, Layers
@@ -33,11 +33,12 @@ class Drop:
 
     def __call__(self, x: Tensor, setting: str | None = None, onto: Tensor | None = None) -> Tensor:
         """At the rate of that setting, if it has one, and otherwise at the run's. The result is added to `onto`."""
-        if not self._noise or not (dropout := self._rates.get(setting or "", self._noise.dropout)).active:
+        own, noise = self._rates.get(setting or ""), self._noise
+        # The run's rate has its site even at 0, or the later sites would depend on the rest of the cohort.
+        site = next(self._sites) if not own or own.active else 0
+        if not noise or not (dropout := own or noise.dropout).active:
             return x if onto is None else onto + x
-        mask = dropout.mask(
-            self._noise.keys_R, next(self._sites), x.shape[1], x.shape[2:-1].numel(), x.shape[-1]
-        ).view(x.shape)
+        mask = dropout.mask(noise.keys_R, site, x.shape[1], x.shape[2:-1].numel(), x.shape[-1]).view(x.shape)
         return x * mask if onto is None else torch.addcmul(onto, x, mask)
 
 
@@ -122,7 +123,7 @@ class Tower:
             for i in range(architecture.own["layers"])
         ]
         self.norm = Norm(layers.scope("norm")) if architecture.own["norm"] == "pre" else None
-        longest = 1 + architecture.slots + max(MAX_OUTPUT, 2 * architecture.slots)
+        longest = architecture.longest_sequence
         self.learned = (
             layers.embedding("positions", longest) if architecture.own["positions"] == "learned" else None
         )
