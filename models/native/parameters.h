@@ -15,7 +15,8 @@ typedef struct {
 
 typedef struct Matrix {
     vec *values;
-    int inputs, rows; /* `rows` adds zero rows to `inputs`, up to a whole tile */
+    int inputs, rows; /* `rows` adds zero rows to `inputs`, up to an odd number of fours, so that panels start in
+                         different cache sets */
     int vectors, panel;
     Size outputs;
     const Array *stored; /* the weights, followed by Adam's two moments if it is used */
@@ -47,7 +48,7 @@ static const Array *take_parameter(Call *call, int64_t rows, Size outputs) {
 }
 
 static Matrix *new_matrix(Call *call, const Array *stored, int first_row, int inputs, Size outputs, bool panels) {
-    int vectors = outputs.blocks * vectors_for(outputs.units), rows = panels ? (inputs + 3) / 4 * 4 : inputs;
+    int vectors = outputs.blocks * vectors_for(outputs.units), rows = panels ? ((inputs + 3) / 4 | 1) * 4 : inputs;
     Matrix *matrix = NOTES(Matrix, 1);
     *matrix = (Matrix){new_values(call, (size_t)rows * vectors), inputs, rows, vectors, panels ? PANEL : vectors,
                        outputs, stored, first_row, false, call->matrices};

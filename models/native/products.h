@@ -167,9 +167,9 @@ static void backward_product(Call *call, Matrix *matrix, Rows x, Rows y) {
         return;
     }
     bool reversed = matrix->reversed = !matrix->reversed;
-    for (int i = 0; i < matrix->rows; i += PANEL) {
-        int k = reversed ? matrix->rows - PANEL - i : i;
-        int next = i + PANEL == matrix->rows ? 0 : reversed ? -PANEL : PANEL;
+    for (int i = 0, end = (matrix->inputs + PANEL - 1) / PANEL * PANEL; i < end; i += PANEL) {
+        int k = reversed ? end - PANEL - i : i;
+        int next = i + PANEL == end ? 0 : reversed ? -PANEL : PANEL;
         for (int top = 0, rows; top < x.count; top += rows) {
             rows = tile_rows(x.count - top);
             WITH_CONSTANT_ROWS(rows, dot_tile(matrix, k, next, x.row + top, y.row + top, call->gradient, R))
