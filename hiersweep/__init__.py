@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from grammar.metrics.metric import metric
 from models.families.module import model
 from orchestrator.console import Note, tell
-from orchestrator.errors import ClusterError, InputError, StoreError, suggest
+from orchestrator.errors import ClusterError, InputError, StoreError, bad_input, suggest
 from orchestrator.execution.options import Options
 from orchestrator.planning import every_run, open_plan
 from orchestrator.spec.combining import selected
@@ -181,10 +181,8 @@ def evaluate(
     given = single_values(planned.parts, reading or {}).values
     for name in given.keys() - set(READING):
         raise InputError(f"reading: {name} has no effect on files. Choose from: {', '.join(READING)}.")
-    try:
+    with bad_input(DataError):
         return evaluate_plan(Store(store).require(), planned, str(data), given, limit)
-    except DataError as error:
-        raise InputError(str(error)) from None
 
 
 def _results(sweep: SweepLike, store: str | Path, selecting: Selecting, style: Mapping[str, Any]) -> Results:

@@ -154,9 +154,13 @@ def parcel_from_flags(
     )
 
 
-def stop_on_cluster(cluster: Path | None, command: str, context: typer.Context, as_json: bool) -> NoReturn:
+def stop_on_cluster(
+    cluster: Path | None, command: str, context: typer.Context, dry_run: bool, as_json: bool
+) -> NoReturn:
     from orchestrator.remote.client import Remote
 
+    if dry_run:
+        raise InputError("--stop ends a job, and --dry-run changes nothing. Drop one of the two.")
     if not cluster:
         raise InputError(f"--stop goes with --cluster FILE. A {command} on this machine stops with Ctrl-C.")
     Remote(cluster, command, context).stop(as_json)

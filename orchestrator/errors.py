@@ -1,6 +1,7 @@
 """The error that commands report as a message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 REPAIR = "`hiersweep store verify --repair` deletes what is damaged, and the next sweep makes it again."
@@ -8,6 +9,15 @@ REPAIR = "`hiersweep store verify --repair` deletes what is damaged, and the nex
 
 class InputError(ValueError):
     """Bad input. The message names the place, the value and the remedy. Commands exit with status 2."""
+
+
+@contextmanager
+def bad_input(*kinds: type[Exception]) -> Iterator[None]:
+    """Raises these errors of `grammar` and `models` as InputError."""
+    try:
+        yield
+    except kinds as error:
+        raise InputError(str(error)) from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -134,7 +134,7 @@ def _kind(model: str, store: str) -> str:
 def _show_table(table: "pl.DataFrame", by: Sequence[str], out: Path | None, as_json: bool) -> None:
     import polars as pl
 
-    from orchestrator.analysis.formats import write_csv
+    from orchestrator.analysis.formats import table_text, write_csv
     from orchestrator.spec.paths import short_names
 
     if out:
@@ -146,15 +146,7 @@ def _show_table(table: "pl.DataFrame", by: Sequence[str], out: Path | None, as_j
     shown = shown.with_columns(
         c.replace(short_names(c.drop_nulls())) for c in shown.select(pl.selectors.string()) if c.count()
     )
-    with pl.Config(
-        tbl_rows=-1,
-        tbl_cols=-1,
-        tbl_width_chars=-1,
-        float_precision=3,
-        tbl_hide_column_data_types=True,
-        tbl_hide_dataframe_shape=True,
-    ):
-        result(str(shown), {"runs": table.to_dicts()}, as_json)
+    result(table_text(shown, tbl_rows=-1, float_precision=3), {"runs": table.to_dicts()}, as_json)
 
 
 if __name__ == "__main__":

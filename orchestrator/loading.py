@@ -118,10 +118,8 @@ class Loader:
         return None
 
     def results(self) -> Results:
-        plan, scored = (
-            self.plan,
-            {run for run, record in self.records.items() if "gen_hierarchical" in record.metrics},
-        )
+        plan = self.plan
+        scored = {run for run, record in self.records.items() if "gen_hierarchical" in record.metrics}
         headlines = set(
             filter(
                 None,

@@ -44,10 +44,8 @@ def search(
     """Search for settings that generalize hierarchically, and confirm the best on fresh seeds."""
     if show_list:
         return _list(as_json)
-    if stop and dry_run:
-        raise InputError("--stop ends a job, and --dry-run changes nothing. Drop one of the two.")
     if stop:
-        flags.stop_on_cluster(cluster, "search", context, as_json)
+        flags.stop_on_cluster(cluster, "search", context, dry_run, as_json)
     if not name:
         raise InputError("Name a search, or a search file. `hiersweep search --list` shows the bundled ones.")
     from orchestrator.searching.definition import adjust, read_search

@@ -83,10 +83,8 @@ def _survey(store: "Store", plan: "Plan | None") -> dict[str, Any]:
             sweeps = {sweep.name: set(sweep.runs) for sweep in store.sweeps.all()}
         ids = set().union(*sweeps.values())
         running = {run: (step, lease.host) for lease in leases.result() for run, step in lease.steps.items()}
-        index, states = (
-            store.results.index(ids),
-            {},
-        )  # after the leases, or a run that ends now would be in neither
+        index = store.results.index(ids)  # after the leases, or a run that ends now would be in neither
+    states = {}
     for run in sorted(ids):
         stored = index[run].status if run in index else "missing"
         unfinished = "running" if run in running else "failed" if stored == "failed" else "missing"

@@ -44,10 +44,8 @@ def sweep(
 
     if show_list:
         return _list(as_json)
-    if stop and dry_run:
-        raise InputError("--stop ends a job, and --dry-run changes nothing. Drop one of the two.")
     if stop:
-        flags.stop_on_cluster(cluster, "sweep", context, as_json)
+        flags.stop_on_cluster(cluster, "sweep", context, dry_run, as_json)
     if not name:
         raise InputError("Name a sweep, or a sweep file. `hiersweep sweep --list` shows the bundled ones.")
     remote = None

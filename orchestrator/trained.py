@@ -21,7 +21,7 @@ from models.stacking.stack import Stack
 from models.stacking.transfer import drawn, transferred
 from models.training.decoding import predict
 from orchestrator.console import tell
-from orchestrator.errors import InputError, suggest
+from orchestrator.errors import InputError, bad_input, suggest
 from orchestrator.predicting import Unreadable, examples, readable, texts
 from orchestrator.spec.documents import digest
 from orchestrator.spec.extensions import Extension
@@ -52,10 +52,8 @@ class Trained:
 
 
 def from_run(run: Run, dataset: grammar.Dataset, weights: Weights) -> Trained:
-    stack, words = (
-        Stack(run.architecture_for(dataset), [run.hidden_size], torch.device("cpu")),
-        dataset.vocabulary,
-    )
+    stack = Stack(run.architecture_for(dataset), [run.hidden_size], torch.device("cpu"))
+    words = dataset.vocabulary
     stack.parameters.load([weights])
     trained_on: dict[str, Any] = {
         name: run.settings[name] for name in ("task", "markers", "brackets") if name in run.settings
@@ -107,10 +105,8 @@ def from_folder(folder: Path, vocabulary: Path | None, parses: str | None, slots
     parses = parses or ("right_branching" if "TreeRB" in folder.resolve().name else "correct")
     if parses not in PARSES:
         raise InputError(f"--parses {parses}: not known. {suggest(parses, PARSES)}")
-    try:
+    with bad_input(authors.CheckpointError):
         stack = authors.load(folder, slots, parses)
-    except authors.CheckpointError as error:
-        raise InputError(str(error)) from None
     ids, words = grammar.read_vocabulary(vocabulary, stack.architecture.vocabulary)
     if len(words) > stack.architecture.vocabulary:
         raise InputError(
@@ -158,13 +154,9 @@ def stored_run(
         raise InputError(
             f"Run {run_id} uses the cell {name!r}. Name the file that defines it with --extension."
         )
-    try:
-        weights, dataset = (
-            weights_of(store, run, record, step),
-            store.dataset(run.data_key, run.data, keep=False),
-        )
-    except (ModelError, grammar.DataError) as error:
-        raise InputError(str(error)) from None
+    with bad_input(ModelError, grammar.DataError):
+        weights = weights_of(store, run, record, step)
+        dataset = store.dataset(run.data_key, run.data, keep=False)
     if weights:
         return run, dataset, weights
     if step is None:

@@ -64,10 +64,8 @@ def _examples(vocabulary: int, seed: int) -> Examples:
 class _Trial:
     def __init__(self, architecture: Architecture, protocol: Protocol, clipped: bool, seed: int) -> None:
         self._architecture = replace(architecture, slots=max(architecture.slots, _LONGEST))
-        self._protocol, self._data = (
-            replace(protocol, batch_size=_BATCH),
-            _examples(architecture.vocabulary, seed),
-        )
+        self._protocol = replace(protocol, batch_size=_BATCH)
+        self._data = _examples(architecture.vocabulary, seed)
         size = 8 * architecture.own.get("heads", 4)
         # The warm-up gives each step a rate of its own, which a graph must not bake in.
         run = RunConfig(

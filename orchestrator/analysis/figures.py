@@ -193,10 +193,8 @@ class Figures:
             m: (1 / len(CLAUSES), title) for m, title in CLAUSES.items() if m in conditions.measures
         }:
             needs = f"{next(iter(panels))}_median"
-            note, caption = (
-                "First-word accuracy, by the relative clause on the subject.",
-                "Each point is a run.",
-            )
+            note = "First-word accuracy, by the relative clause on the subject."
+            caption = "Each point is a run."
             rows = Rows(list(summary.drop_nulls(needs)["_label"]), self.look)
             if self.look.dense:
                 chart, note = by_condition.boxes(panels, rows, [], needs), f"{note} {STAR}"

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -36,6 +37,13 @@ def write_csv(table: pl.DataFrame, path: Path) -> None:
     table = table.cast({pl.Categorical: pl.String, pl.Enum: pl.String})
     table = table.with_columns(pl.selectors.string().str.replace(FORMULA, "'$1"))
     table.rename(lambda name: re.sub(FORMULA, r"'\1", name)).write_csv(path)
+
+
+def table_text(table: pl.DataFrame, **options: Any) -> str:
+    """For a terminal. The options are those of `pl.Config`."""
+    bare = pl.Config(tbl_hide_column_data_types=True, tbl_hide_dataframe_shape=True)
+    with bare, pl.Config(tbl_cols=-1, tbl_width_chars=-1, **options):
+        return str(table)
 
 
 def latex(text: str) -> str:

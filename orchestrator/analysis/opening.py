@@ -9,6 +9,7 @@ from orchestrator.analysis.conditions import Conditions, show
 from orchestrator.analysis.page import Text
 from orchestrator.analysis.results import HIERARCHICAL, LEARNED, Row
 from orchestrator.analysis.words import counted, in_words
+from orchestrator.console import count
 from orchestrator.spec.paths import short_names
 
 INTRODUCED = (
@@ -22,10 +23,6 @@ INTRODUCED = (
     "learning_rate",
 )
 MOST_FINDINGS = 4
-
-
-def some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _listed(words: Sequence[str]) -> str:
@@ -115,18 +112,18 @@ def _incomplete(total: Row) -> str:
     if not total["finished"]:
         sentences.append("No run has finished, so there are no results yet.")
     if total["missing"]:
-        sentences.append(f"The sweep is incomplete, with no result yet for {some(total['missing'], 'run')}.")
+        sentences.append(f"The sweep is incomplete, with no result yet for {count(total['missing'], 'run')}.")
         if total["finished"]:
             sentences.append("Runs that stop early arrive first, so the numbers may still move.")
     if lost := [
-        f"{some(total[status], 'run')} {status}" for status in ("diverged", "failed") if total[status]
+        f"{count(total[status], 'run')} {status}" for status in ("diverged", "failed") if total[status]
     ]:
         sentences.append(f"{_listed(lost)}; medians and tests leave those out.")
     return " ".join(sentences)
 
 
 def _design(conditions: Conditions, total: Row) -> str:
-    text = f"This report covers {some(total['planned'], 'run')}"
+    text = f"This report covers {count(total['planned'], 'run')}"
     if len(conditions) > 1:
         varied = _listed([in_words(axis, conditions.titles) for axis in conditions.axes])
         text += f" in {len(conditions):,} conditions that differ in {varied}"
@@ -145,7 +142,7 @@ def _shots(conditions: Conditions) -> str:
 def _outcome(conditions: Conditions, total: Row) -> str:
     if not total["learned"] + total["runs_below_half_test"]:
         return "There is no test_exact, so nothing shows which runs learned the task."
-    text = f"Of the {some(total['finished'], 'finished run')}, {total['learned']:,} learned the task "
+    text = f"Of the {count(total['finished'], 'finished run')}, {total['learned']:,} learned the task "
     text += (
         f"({conditions.accuracy} of 0.5 or more): they got at least half of new, ordinary sentences right."
     )
@@ -202,7 +199,7 @@ def _multitask(conditions: Conditions, statistics: Row) -> str:
             row["side_task_conditions"] > 1
         )
         sentences.append(
-            f"Going from 0 to {some(row['shots'], 'shot')} changes the mean {effect(row)}{among}."
+            f"Going from 0 to {count(row['shots'], 'shot')} changes the mean {effect(row)}{among}."
         )
     return " ".join(sentences)
 
@@ -243,7 +240,7 @@ def _correlations(conditions: Conditions, rows: list[Row]) -> str:
         p = "p < 0.0001" if row["p"] < 1e-4 else f"p = {row['p']:.2g}"
         among = f" for {row['among']}" * bool(row["held"])
         sentences.append(
-            f"Over {some(row['n'], 'run')}{among}, the {metric} {trend} with {setting} "
+            f"Over {count(row['n'], 'run')}{among}, the {metric} {trend} with {setting} "
             f"(Spearman {row['rho']:+.2f}, {_interval(row['low'], row['high'])}, {p})."
         )
         if row["published"] is not None:

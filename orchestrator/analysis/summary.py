@@ -7,6 +7,7 @@ import polars as pl
 
 from orchestrator.analysis.comparisons import correlations
 from orchestrator.analysis.conditions import Conditions, show
+from orchestrator.analysis.formats import table_text
 from orchestrator.analysis.intervals import order_rank, share_interval
 from orchestrator.analysis.results import HIERARCHICAL, STATUSES, Results, Row
 
@@ -135,15 +136,7 @@ def _console_table(conditions: Conditions, table: pl.DataFrame) -> str:
     if width > CONSOLE_WIDTH:
         room = CONSOLE_WIDTH - sum(max(map(len, [name, *cells])) + 3 for name, cells in numbers.items()) - 4
         names = {"condition": ["\n".join(textwrap.wrap(text, max(room, 30))) for text in conditions.labels]}
-    with pl.Config(
-        tbl_rows=CONSOLE_ROWS,
-        tbl_cols=-1,
-        tbl_width_chars=-1,
-        fmt_str_lengths=1000,
-        tbl_hide_column_data_types=True,
-        tbl_hide_dataframe_shape=True,
-    ):
-        return str(pl.DataFrame(names | numbers))
+    return table_text(pl.DataFrame(names | numbers), tbl_rows=CONSOLE_ROWS, fmt_str_lengths=1000)
 
 
 def describe_correlation(row: Row) -> str:

@@ -21,7 +21,7 @@ from orchestrator.analysis.results import (
     pooling_notes,
 )
 from orchestrator.analysis.selecting import select_rows
-from orchestrator.errors import InputError, suggest
+from orchestrator.errors import InputError, bad_input, suggest
 from orchestrator.spec.selection import split_flag
 
 MANY_VALUES = 5  # a numeric column with this many is correlated
@@ -154,10 +154,8 @@ def _holds_units(names: list[str], cells: list[str]) -> bool:
 
 
 def _csv(path: Path, notes: list[str]) -> tuple[pl.DataFrame, Place]:
-    try:
+    with bad_input(DataError):
         text = read_text(path, path.stat().st_size, "surrogateescape").translate(_WINDOWS).rstrip("\x1a")
-    except DataError as error:
-        raise InputError(str(error)) from None
     start, delimiter = _find_header(path, text)
     below = "\n" * (start - 1) + "".join(io.StringIO(text, newline="").readlines()[start - 1 :])
     (_, header), *records = _records(path, below, delimiter)

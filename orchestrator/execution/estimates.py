@@ -49,10 +49,8 @@ def estimate(
 ) -> tuple[str, dict[str, Any]]:
     capacity = cpu_capacity(local_cores() if options.ray else 1, local_memory(), options.workers)
     cohorts, rate = pack(runs, capacity, options.cohort, checkpoints), _matrix_rate()
-    done = [
-        min(checkpoints[run.id].step if run.id in checkpoints else 0 for run in cohort) for cohort in cohorts
-    ]
-    seconds = makespan(list(map(work, cohorts, done)), capacity.slots) / (rate * _SHARE_OF_MATRIX_RATE)
+    times = [work(cohort, checkpoints) for cohort in cohorts]
+    seconds = makespan(times, capacity.slots) / (rate * _SHARE_OF_MATRIX_RATE)
     disk = _disk_bytes(runs, options)
     method = (
         f"Time: each cohort's arithmetic and operator calls, counted from its sizes, at {_SHARE_OF_MATRIX_RATE:.0%} of "

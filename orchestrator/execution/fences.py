@@ -45,10 +45,8 @@ class Fences:
         there = NodeAffinitySchedulingStrategy(node, soft=False)
         kind = ray.remote(_Holder).options(num_cpus=0, num_gpus=1, scheduling_strategy=there)
         actors: list[Any] = [kind.remote() for _ in range(count)]
-        asked, deadline = (
-            {actor.gpu.remote(): actor for actor in actors},
-            time.monotonic() + _PATIENCE_SECONDS,
-        )
+        asked = {actor.gpu.remote(): actor for actor in actors}
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         while asked and wanted - self._holders.keys() and time.monotonic() < deadline:
             for ready in ray.wait(list(asked), timeout=1)[0]:
                 actor = asked.pop(ready)

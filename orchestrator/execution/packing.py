@@ -39,9 +39,10 @@ def measured_cost(run: Run, dataset: grammar.Dataset) -> Cost:
     return _cost(run.architecture_for(dataset), run.protocol, run.hidden_size, len(train), *longest)
 
 
-def work(cohort: Cohort, done: int = 0, gpu: bool = False) -> float:
+def work(cohort: Cohort, checkpoints: Mapping[str, Checkpoint], gpu: bool = False) -> float:
     """The time that a cohort still needs, in the units of `Cost.step`. Its first run is its widest."""
     each = run_cost(cohort[0])
+    done = min(checkpoints[run.id].step if run.id in checkpoints else 0 for run in cohort)
     steps = [max(run.expected_steps - done, 1) for run in cohort]
     if not gpu and backend(cohort[0].architecture()) == "native":  # it pads nothing and calls no operators
         return sum(run_cost(run).flops * left for run, left in zip(cohort, steps, strict=True)) / NATIVE_SPEED
@@ -56,10 +57,8 @@ def _compatible(runs: Sequence[Run], checkpoints: Mapping[str, Checkpoint]) -> l
     """Runs that can share a stack, widest first. Those that were checkpointed together stay together."""
     groups: dict[Hashable, Cohort] = {}
     for run in runs:
-        architecture, resumed = (
-            run.architecture(),
-            checkpoints[run.id].name if run.id in checkpoints else None,
-        )
+        architecture = run.architecture()
+        resumed = checkpoints[run.id].name if run.id in checkpoints else None
         width = None if architecture.pads else run.hidden_size if architecture.family.stacks else run.id
         groups.setdefault(
             (run.data_key, architecture, width, resumed, *map(run.settings.get, _SHARED)), []
@@ -104,8 +103,7 @@ def pack(
     saved = checkpoints or {}
 
     def timed(cohort: Cohort) -> Timed:
-        done = min(saved[run.id].step if run.id in saved else 0 for run in cohort)
-        return work(cohort, done, capacity.gpu), cohort
+        return work(cohort, saved, capacity.gpu), cohort
 
     groups = _compatible(runs, saved)
     if pinned:

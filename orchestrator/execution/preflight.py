@@ -8,18 +8,16 @@ from grammar.language.cfg import BUNDLED
 from models.family import ModelError
 from orchestrator.console import tell
 from orchestrator.data_notes import data_notes
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, bad_input
 from orchestrator.spec.runs import Run
 from orchestrator.store.store import Store
 from orchestrator.store.tables import WEIGHTS
 
 
 def built(store: Store, run: Run) -> grammar.Dataset:
-    try:
+    with bad_input(grammar.DataError):
         store.create()
         return store.dataset(run.data_key, run.data)
-    except grammar.DataError as error:
-        raise InputError(str(error)) from None
 
 
 def _one_of_each(runs: Iterable[Run]) -> Iterable[Run]:
@@ -29,12 +27,10 @@ def _one_of_each(runs: Iterable[Run]) -> Iterable[Run]:
 
 
 def tell_of_data(store: Store, runs: Sequence[Run]) -> list[str]:
-    try:
+    with bad_input(grammar.DataError):
         store.create()
         tell(notes := list(data_notes(store, runs, keep=True)))
         return notes
-    except grammar.DataError as error:
-        raise InputError(str(error)) from None
 
 
 def _own_files(run: Run) -> bool:
@@ -88,8 +84,6 @@ def check_models(store: Store | None, runs: Sequence[Run]) -> None:
         if store and not architecture.family.stacks:
             dataset = built(store, run)
             architecture, longest = run.architecture_for(dataset), dataset.longest
-        try:
+        with bad_input(ModelError):
             for family in dict.fromkeys(architecture.sides.values()):
                 tell(family.check(architecture, run.hidden_size, longest))
-        except ModelError as error:
-            raise InputError(str(error)) from None

@@ -70,12 +70,10 @@ class Monitor(threading.Thread):
         """
         super().__init__(daemon=True)
         self._news = news
-        self._store, self._title, self._reused, self._before = (
-            Store(store.files.location),
-            title,
-            reused,
-            before,
-        )
+        self._store = Store(store.files.location)
+        self._title = title
+        self._reused = reused
+        self._before = before
         self._runs = {run.id: (max(run.expected_steps, 1), run_cost(run).step(4)) for run in runs}
         self._total = sum(steps * each for steps, each in self._runs.values())
         self._over, self._told = threading.Event(), set[str]()

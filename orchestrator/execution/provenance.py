@@ -16,19 +16,9 @@ def _commit() -> str | None:
     root = Path(__file__).resolve().parents[2]
     with suppress(OSError, subprocess.SubprocessError):
         if (root / ".git").exists():
-            command = [
-                "git",
-                "-C",
-                str(root),
-                "describe",
-                "--always",
-                "--dirty",
-                "--abbrev=40",
-                "--exclude=*",
-            ]
-            return subprocess.run(
-                command, capture_output=True, text=True, check=True, timeout=10
-            ).stdout.strip()
+            command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True, timeout=10)
+            return done.stdout.strip()
     with suppress(metadata.PackageNotFoundError, KeyError):  # pip notes the commit of an install from git
         return json.loads(metadata.distribution("hiersweep").read_text("direct_url.json") or "{}")[
             "vcs_info"

@@ -25,8 +25,7 @@ Checkpoints = Mapping[str, Checkpoint]
 
 
 def _seconds(cohorts: Sequence[Cohort], capacity: Capacity, checkpoints: Checkpoints) -> float:
-    steps = ([checkpoints[run.id].step if run.id in checkpoints else 0 for run in each] for each in cohorts)
-    times = [work(cohort, min(done), capacity.gpu) for cohort, done in zip(cohorts, steps, strict=True)]
+    times = [work(cohort, checkpoints, capacity.gpu) for cohort in cohorts]
     return makespan(times, capacity.slots) / _WORK_PER_SECOND
 
 

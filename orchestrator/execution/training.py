@@ -95,10 +95,8 @@ class Training:
     def _decode(self, ended: list[int]) -> None:
         self.cohort.release()
         leaving = [(self.runs[i], self.cohort.states[i]) for i in ended]
-        decoded, facts = (
-            finishing.decode(leaving, self.dataset, self.cohort.device, self.tick, self.store),
-            self.provenance(),
-        )
+        decoded = finishing.decode(leaving, self.dataset, self.cohort.device, self.tick, self.store)
+        facts = self.provenance()
         for i in ended:
             run = self.runs[i].id
             self._decoded[i] = decoded.get(run), facts | {"cpu_seconds": self.account.seconds[run]}

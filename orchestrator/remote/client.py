@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import typer
 
 from orchestrator import command as flags
-from orchestrator.console import result, say
+from orchestrator.console import result, say, tell
 from orchestrator.errors import InputError
 from orchestrator.execution.nodes import Resources
 from orchestrator.execution.progress import Show, display
@@ -28,6 +28,15 @@ _NOT_SENT = {"HIERSWEEP_STORE": "Give --store", "MLFLOW_TRACKING_URI": "Set it o
 def _write(text: str) -> None:
     sys.stdout.write(text)
     sys.stdout.flush()
+
+
+def _repeat(messages: str) -> None:
+    """The head plans the sweep again, and so repeats the notes that were given here."""
+    for line in messages.split("\n"):
+        if line.startswith("Note: "):
+            tell([line.removeprefix("Note: ")])
+        else:
+            say(line)
 
 
 class Remote:
@@ -146,7 +155,7 @@ class Remote:
                     if kind == "stdout":
                         write(content)
                     elif kind == "stderr":
-                        say(content.removesuffix("\n"))
+                        _repeat(content.removesuffix("\n"))
                     elif kind == "attached":
                         say(f"{content} {how}")
                     elif kind == "file" and files is not None:

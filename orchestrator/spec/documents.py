@@ -14,7 +14,7 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 
 from grammar import DataError
 from grammar.formats import textfile
-from orchestrator.errors import InputError, suggest
+from orchestrator.errors import InputError, bad_input, suggest
 from orchestrator.limits import MAX_ALIASES, MAX_FILE_BYTES, MAX_NESTING, MAX_RUNS
 from orchestrator.spec.numerals import join_thousands
 
@@ -49,10 +49,8 @@ def read_document(name: str | Path, what: str, folder: str = "") -> tuple[Path, 
 
 
 def read_text(path: Path) -> str:
-    try:
+    with bad_input(DataError):
         return textfile.read_text(path, MAX_FILE_BYTES)
-    except DataError as error:
-        raise InputError(str(error)) from None
 
 
 def _scalars(text: str, origin: str) -> list[Any]:

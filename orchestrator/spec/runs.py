@@ -10,7 +10,7 @@ import grammar
 from grammar.datasets.gen_sets import GenSet
 from models.config import TRAINER_VERSION, Architecture, Protocol, RunConfig
 from models.family import Family, ModelError
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, bad_input
 from orchestrator.spec.documents import digest
 from orchestrator.spec.gen_sets import gen_sets_of
 from orchestrator.spec.origins import RUN_ID, Origins, origin
@@ -211,11 +211,9 @@ class Resolver:
 
     def _resolve_data(self, values: tuple[Any, ...]) -> tuple[Settings, Settings, str, tuple[GenSet, ...]]:
         config = grammar.DataConfig(**dict(zip(DATA, values, strict=True)), registry=self.parts.tasks)
-        try:
+        with bad_input(grammar.DataError):
             settings, identity = grammar.resolve(config), data_identity(config, self.parts)
             self.notes += grammar.setting_notes(config)
-        except grammar.DataError as error:
-            raise InputError(str(error)) from None
         self.contents.update(re.findall(r"sha256:\w+", str(identity)))
         tried = list(gen_sets_of(config.changed(grammar=settings["grammar"]), self._gen_sets))
         self.unmade |= {gen_set.name: reason for gen_set, reason in tried if reason}
@@ -224,10 +222,8 @@ class Resolver:
     def runs(self, given: Settings, seeds: list[int]) -> list[Run]:
         full, parts = self.with_defaults(given), self.parts
         _check(full, *(parts.families[full[side]] for side in _SIDES))
-        try:
+        with bad_input(ModelError):
             full |= parts.families[full["decoder"]].pinned(full)
-        except ModelError as error:
-            raise InputError(str(error)) from None
         data, of_data, data_key, gen_sets = self._data(tuple(full[name] for name in DATA))
         applying = self.applying(full) - DATA.keys()
         own = {name: full[name] for name in parts.settings if name in applying}

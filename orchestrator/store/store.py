@@ -24,11 +24,9 @@ class Store:
 
     def __init__(self, location: str | Path) -> None:
         self.files = Files(location)
-        self.results, self.checkpoints, self.leases = (
-            Results(self.files),
-            Checkpoints(self.files),
-            Leases(self.files),
-        )
+        self.results = Results(self.files)
+        self.checkpoints = Checkpoints(self.files)
+        self.leases = Leases(self.files)
         formats = [name.removeprefix(_MARK) for name in self.files.names("") if name.startswith(_MARK)]
         self.exists = bool(formats)
         if unknown := [version for version in formats if version != str(FORMAT)]:
@@ -36,11 +34,9 @@ class Store:
                 f"{self.files.show('')} has store format {unknown[0]}, and this release reads {FORMAT}. "
                 "Upgrade hiersweep."
             )
-        self.datasets, self.sweeps, self.snapshots = (
-            Datasets(self.files),
-            Sweeps(self.files),
-            Snapshots(self.files),
-        )
+        self.datasets = Datasets(self.files)
+        self.sweeps = Sweeps(self.files)
+        self.snapshots = Snapshots(self.files)
 
     def create(self) -> None:
         if not self.exists:

@@ -123,11 +123,9 @@ class Experiment:
     def _replace(self, key: str, runs: list[Mirrored], figures: dict[str, float]) -> None:
         old = self.summaries.pop(key)
         if runs:
-            name, at, params = (
-                old.tags["condition"],
-                writing.now(),
-                self.client.get_run(old.mlflow_id).data.params,
-            )
+            name = old.tags["condition"]
+            at = writing.now()
+            params = self.client.get_run(old.mlflow_id).data.params
             metrics = [(metric, value, at, 0) for metric, value in figures.items()]
             tags = {SUMMARY_OF: key, "condition": name}
             [self.summaries[key]] = self.create(

@@ -264,10 +264,8 @@ class Mirror:
     def attach(self, plan: Plan, summary: str, report: Path | None = None) -> None:
         """Show the summary as the experiment's description, and keep a report in a run named `report`."""
         with self._turn() as client:
-            experiment, key = (
-                self._experiment(client, plan),
-                f"{_REPORT} {plan.title}" if self._named else _REPORT,
-            )
+            experiment = self._experiment(client, plan)
+            key = f"{_REPORT} {plan.title}" if self._named else _REPORT
             note = f"{plan.description}\n\n" + "\n".join(f"    {line}" for line in summary.splitlines())
             experiment.describe(note[:4900], plan.description)
             if not report:

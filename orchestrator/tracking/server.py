@@ -62,10 +62,8 @@ def _pages(store: Store, address: str) -> str:
     try:
         client = connect(store)
         every = client.search_experiments(order_by=["last_update_time DESC"])
-        titles, mine = (
-            {sweep.title for sweep in store.sweeps.all()},
-            f"tags.`hiersweep.store` = '{owner(store)}'",
-        )
+        titles = {sweep.title for sweep in store.sweeps.all()}
+        mine = f"tags.`hiersweep.store` = '{owner(store)}'"
         experiments = [
             e
             for e in every

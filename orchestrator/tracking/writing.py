@@ -37,10 +37,8 @@ def apply(client: "MlflowClient", mlflow_id: str, update: Update) -> None:
     from mlflow.entities import Metric, Param, RunTag
 
     metrics = [Metric(*point) for point in update.metrics]
-    params, tags = (
-        [Param(*pair) for pair in update.params.items()],
-        [RunTag(*pair) for pair in update.tags.items()],
-    )
+    params = [Param(*pair) for pair in update.params.items()]
+    tags = [RunTag(*pair) for pair in update.tags.items()]
     client.log_batch(mlflow_id, metrics[:_BATCH], params, tags)
     for start in range(_BATCH, len(metrics), _BATCH):
         client.log_batch(mlflow_id, metrics[start : start + _BATCH])

@@ -22,7 +22,7 @@ def test_cohorts_hold_each_run_once_are_compatible_fit_and_come_longest_first(na
     for cohort in cohorts:
         assert len({(run.data_key, run.architecture(), run.protocol) for run in cohort}) == 1
         assert capacity.gpu or len(cohort) == 1 or len(cohort) * run_cost(cohort[0]).memory <= capacity.memory
-    times = [work(cohort, gpu=capacity.gpu) for cohort in cohorts]
+    times = [work(cohort, {}, capacity.gpu) for cohort in cohorts]
     assert times == sorted(times, reverse=True)
 
 
@@ -30,7 +30,7 @@ def test_cohorts_hold_each_run_once_are_compatible_fit_and_come_longest_first(na
 @pytest.mark.parametrize("seeds", [24, 50, 100])
 def test_no_core_is_left_idle_for_long_at_the_tail(slots, seeds):
     runs = hiersweep.plan("extremes", where={"hidden_size": 64}, seeds=seeds).runs
-    times = [work(cohort) for cohort in pack(runs, Capacity(slots))]
+    times = [work(cohort, {}) for cohort in pack(runs, Capacity(slots))]
     assert sum(times) / slots >= 0.8 * makespan(times, slots)
 
 

@@ -180,10 +180,8 @@ class ModuleNetwork(Network):
                 f"The model cannot read a source of {source.shape[1]} words and a target of "
                 f"{batch.target.shape[2]}. Drop such sources with max_source_length."
             )
-        output, rows = (
-            source.new_full((len(source), steps), PAD),
-            torch.arange(len(source), device=source.device),
-        )
+        output = source.new_full((len(source), steps), PAD)
+        rows = torch.arange(len(source), device=source.device)
         self.module.eval()
         with seeded(0, source.device):
             for step in range(min(steps, room)):

@@ -44,10 +44,8 @@ class Drop:
 
 class Norm:
     def __init__(self, layers: Layers) -> None:
-        self.gain, self.offset = (
-            layers.vector("weight", initial="ones"),
-            layers.vector("bias", initial="zeros"),
-        )
+        self.gain = layers.vector("weight", initial="ones")
+        self.offset = layers.vector("bias", initial="zeros")
 
     def __call__(self, x: Tensor) -> Tensor:
         normal = functional.layer_norm(x, x.shape[-1:])
@@ -86,10 +84,8 @@ class Block:
         self.own = Attention(layers.scope("self_attn"), own)
         self.cross = Attention(layers.scope("multihead_attn"), own) if reads_memory else None
         inner: Size = Fixed(own["feedforward_size"]) if own["feedforward_size"] else 4
-        self.expand, self.contract = (
-            layers.linear("linear1", outputs=inner),
-            layers.linear("linear2", inputs=inner),
-        )
+        self.expand = layers.linear("linear1", outputs=inner)
+        self.contract = layers.linear("linear2", inputs=inner)
         self.activation, self.norm_first = getattr(functional, own["activation"]), own["norm"] == "pre"
         self.observed = layers.observer()
 
