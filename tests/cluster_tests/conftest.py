@@ -5,6 +5,8 @@ import threading
 
 import pytest
 
+from tests.store_tests.helpers import hs  # noqa: F401
+
 
 @pytest.fixture(autouse=True)
 def private(monkeypatch, tmp_path):

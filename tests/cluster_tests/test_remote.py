@@ -99,24 +99,35 @@ def test_a_dry_run_estimates_from_the_file_alone():
     assert "estimates, not measurements" in figures["method"]
 
 
-def test_a_report_on_the_users_own_files_equals_the_one_made_beside_the_store(ssh, tmp_path, monkeypatch):
-    home, folder = tmp_path / "head", tmp_path / "it's $mine"
-    for path in (home, folder):
-        path.mkdir()
+@pytest.fixture
+def head(ssh, tmp_path):
+    """The flag for a cluster whose head has the home folder `head`."""
+    (home := tmp_path / "head").mkdir()
     (home / ".bashrc").write_text(
         f"echo Welcome; export PATH='{Path(sys.executable).parent}':$PATH PYTHONPATH='{ROOT}'"
     )
-    cluster = ssh(f'HOME="{home}" exec setsid sh -c "${{@: -1}}"')
+    return ssh(f'HOME="{home}" exec setsid sh -c "${{@: -1}}"')
+
+
+def test_a_report_on_the_users_own_files_equals_the_one_made_beside_the_store(head, tmp_path, monkeypatch):
+    home, folder = tmp_path / "head", tmp_path / "it's $mine"
+    folder.mkdir()
     (tmp_path / "own.gr").write_text((ROOT / "grammar/mccoy2020.gr").read_text() + "\n")
     file = sweep_file(folder, base={"grammar": "../own.gr"}, seeds=3)
     hiersweep.run(file, store=home / "runs", options=IN_PROCESS)
     monkeypatch.chdir(folder)
     flags = file.name, "--where", "seed=0,2", "--no-figures", "--no-mlflow", "--json"
 
-    far = json.loads(invoke(report, *flags, *cluster).stdout)
+    far = json.loads(invoke(report, *flags, *head).stdout)
     invoke(report, *flags, "--store", home / "runs", "--out", "near")
     assert far["report"] == str(folder / "reports/tiny/index.html")
     for name in ("runs.csv", "summary.csv"):
         assert (folder / "reports/tiny" / name).read_text() == (folder / "near" / name).read_text()
     assert len((folder / "near/runs.csv").read_text().splitlines()) == 3
     assert len(list(home.glob(".cache/hiersweep/files/**/own.gr"))) == 1
+
+
+def test_a_note_that_the_head_repeats_is_given_once(head, hs, tmp_path):
+    file = sweep_file(tmp_path, base={"layers": 3})
+    found = hs("status", file, *head)
+    assert found.stderr.count("layers has no effect") == len(found.notes) == 1

@@ -189,3 +189,16 @@ def test_a_run_whose_record_was_deleted_is_not_continued(tmp_path):
     assert json.loads(next(tmp_path.glob("records/*/*")).read_text())["provenance"]["packing"][
         "started_at_steps"
     ] == [0]
+
+
+def test_a_store_of_format_1_keeps_its_definition_saved_scores_gen_sets_and_kept_weights(hs, tmp_path):
+    shutil.copytree(ROOT / "tests/stores/format-1-named", store := tmp_path / "runs")
+    before = sorted(store.rglob("*"))
+    [run] = hiersweep.load_runs("named", store).to_dicts()
+    assert (run["run_id"], run["status"], run["steps"]) == ("86121f219dd7035e", "finished", 20)
+    assert (run["test_long"], run["gen_few_long"], run["gen_few_exact"]) == (1, 1, 0)
+    splits = hiersweep.load_predictions("named", store)["split"].to_list()
+    assert splits == ["test"] * 5 + ["gen"] * 5 + ["gen_few"] * 3
+    earlier, later = (hiersweep.load_model(run["run_id"], store, step).state_dict() for step in (10, 20))
+    assert (earlier["decoder.out.bias"] != later["decoder.out.bias"]).any()
+    assert hs("store", "verify").damaged == [] and sorted(store.rglob("*")) == before
