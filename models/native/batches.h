@@ -116,6 +116,7 @@ static void draw_mask(const Batch *batch, Dropout dropout, int b, uint64_t posit
 static Rows dropout_masks(Call *call, const Batch *batch, const int *places, int count, int position) {
     if (batch->dropout == 0) return ABSENT;
     Rows masks = spaced(call, NOTES(vec, (size_t)count * call->n), count, call->n);
-    for (int i = 0; i < count; i++) draw_mask(batch, (Dropout){batch->dropout, 0}, places[i], position, masks.row[i], call->n);
+    for (int i = 0; i < count; i++)
+        draw_mask(batch, (Dropout){batch->dropout, 0}, places[i], position, masks.row[i], call->n);
     return masks;
 }

@@ -153,7 +153,8 @@ static Rows penalties(Call *call, const Pass *pass, int length, int keys, bool a
     Rows scores = new_rows(call, length, vectors_for(keys));
     for (int t = 0; t < length; t++) {
         int seen = all_visible ? keys : MAX(pass->visible, pass->first + t + 1);
-        for (int u = 0; u < vectors_for(keys); u++) scores.row[t][u] = where(within(u, seen), (vec){0}, splat(-INFINITY));
+        for (int u = 0; u < vectors_for(keys); u++)
+            scores.row[t][u] = where(within(u, seen), (vec){0}, splat(-INFINITY));
     }
     return scores;
 }
@@ -173,8 +174,9 @@ static Rows attended(Call *call, const Heads *heads, const Pass *pass, Rows x, C
             APPLY_TO(wide, attention_weights, weights);
             if (dropout.rate > 0) {
                 Rows masks = new_rows(call, length, wide);
+                uint64_t position = (uint64_t)head * pass->padded;
                 for (int t = 0; t < length; t++)
-                    draw_mask(pass->batch, dropout, pass->active[i], (uint64_t)head * pass->padded + t, masks.row[t], wide);
+                    draw_mask(pass->batch, dropout, pass->active[i], position + t, masks.row[t], wide);
                 weights = weighed(call, weights, masks, ABSENT, wide);
             }
             product(call, (Product){view(read.row[row], n, unit), view(weights.row[0], wide, 0),

@@ -15,8 +15,8 @@ typedef struct {
 
 typedef struct Matrix {
     vec *values;
-    int inputs, rows; /* `rows` adds zero rows to `inputs`, up to an odd number of fours, so that panels start in
-                         different cache sets */
+    int inputs;
+    int rows; /* with zero rows up to an odd number of fours, so that the panels start in different cache sets */
     int vectors, panel;
     Size outputs;
     const Array *stored; /* the weights, followed by Adam's two moments if it is used */

@@ -173,7 +173,8 @@ static void backward(Call *call, Mark start, float scale, ptrdiff_t target) {
         case LINEAR:
             for (int i = 0; i < operation->map->inputs; i++)
                 if (operation->operand[i].row)
-                    backward_product(call, operation->map->weight[i], operation->operand[i], operation->operand[OUTPUT]);
+                    backward_product(call, operation->map->weight[i], operation->operand[i],
+                                     operation->operand[OUTPUT]);
             break;
         case ROWWISE: each_row(call, operation, false); break;
         case LOOKUP: lookup_backward(call, operation, target); break;

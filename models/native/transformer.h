@@ -38,8 +38,10 @@ static Transformer take_transformer(Call *call) {
 
     Transformer model = {0};
     Matrix *embedding = take_table(call, request->vocabulary, blocks(call, 1));
-    if (request->objective == SEQ2SEQ)
-        model.encoder = take_tower(call, request->tied ? embedding : take_table(call, request->vocabulary, blocks(call, 1)), false);
+    if (request->objective == SEQ2SEQ) {
+        Matrix *own = request->tied ? embedding : take_table(call, request->vocabulary, blocks(call, 1));
+        model.encoder = take_tower(call, own, false);
+    }
     model.decoder = take_tower(call, embedding, request->objective == SEQ2SEQ);
     if (!request->tied) model.out = take_map(call, 1, fixed(request->vocabulary), true);
     return model;
@@ -129,7 +131,7 @@ static int word_at(const Sentence *sentence, int prompt, int t) {
     return t == 0 ? START : (int)(t < prompt ? sentence->source[t - 1] : sentence->target[t - prompt]);
 }
 
-/* Reads each sentence but for its last word and its padding. In training a language model is scored on the source too. */
+/* Reads each sentence up to its last word. In training a language model is scored on the source too. */
 static void score_sentences(Call *call, const Transformer *model, Pass pass, int prompt, const Cache *caches) {
     Batch *batch = pass.batch;
     int first_scored = call->training && call->request->objective == LANGUAGE_MODEL ? 0 : prompt - 1, scored = 0;
@@ -161,7 +163,8 @@ static void decode_sentences(Call *call, const Transformer *model, Pass pass, in
         Mark before = mark(call);
         pass.length = counting(call, pass.count, length, 0);
         Rows states = through_tower(call, &model->decoder, &pass, words, caches);
-        Rows logits = output_logits(call, model, chosen(call, states, counting(call, pass.count, length - 1, length), pass.count));
+        const int *last = counting(call, pass.count, length - 1, length);
+        Rows logits = output_logits(call, model, chosen(call, states, last, pass.count));
         pass.count = 0;
         for (int i = 0; i < logits.count; i++) {
             int word = argmax(logits.row[i], (int)call->request->vocabulary);

@@ -34,7 +34,8 @@ INLINE void store(float *to, int count, vec x) {
 /* Copies b into rows of whole vectors. Either its rows or its columns are contiguous. */
 static void pack(View b, int rows, int columns, vec *panel) {
     for (int v = 0, width = vectors_for(columns); v < width; v++, columns -= LANES, b.first += LANES * b.across) {
-        for (int k = 0; b.across == 1 && k < rows; k++) panel[(size_t)k * width + v] = load(b.first + k * b.down, columns);
+        for (int k = 0; b.across == 1 && k < rows; k++)
+            panel[(size_t)k * width + v] = load(b.first + k * b.down, columns);
         for (int k = 0; b.across != 1 && k < rows; k += LANES) {
             vec square[LANES];
             EACH_LANE square[i] = i < columns ? load(b.first + i * b.across + k, rows - k) : (vec){0};
