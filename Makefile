@@ -8,7 +8,8 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt hatch_build.py $(wildcard models/native/*.* models/native/cells/*)
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -qq -j0 .venv || true  # on every core; pip uses one, and also skips what fails
 	touch $@
 
 demo: $(INSTALLED)
