@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+SELDOM_IMPORTED := site-packages/(.*/tests|transformers/models|moto)/
 
 .PHONY: install demo test test-slow test-cluster lint benchmark
 
@@ -9,7 +10,7 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt hatch_build.py $(wildcard models/native/*.* models/native/cells/*)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
-	$(BIN)/python -m compileall -qq -j0 .venv || true  # on every core; pip uses one, and also skips what fails
+	$(BIN)/python -m compileall -qq -j0 -x '$(SELDOM_IMPORTED)' .venv || true  # pip uses one core, and also skips what fails
 	touch $@
 
 demo: $(INSTALLED)

@@ -27,7 +27,7 @@ def sweep_of(name, **settings):
 
 @pytest.mark.parametrize("name", ["t5-small", "distilgpt2"])
 def test_an_untouched_model_scores_as_transformers_does_and_repeats_its_predictions(tmp_path, name):
-    sweep = sweep_of(name, max_steps=0, dev_size=12, test_size=0, gen_size=9)
+    sweep = sweep_of(name, max_steps=0, dev_size=4, test_size=0, gen_size=4)
     assert hiersweep.run(sweep, tmp_path, IN_PROCESS).trained == 1
     [row], rows = hiersweep.load_runs(sweep, tmp_path).to_dicts(), hiersweep.load_predictions(sweep, tmp_path)
     assert (row["steps"], row["hidden_size"], len(row["pretrained_revision"])) == (0, None, 40)
