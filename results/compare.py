@@ -23,6 +23,7 @@ from sweeps import published
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PAGES = DOCS / "replication.md", DOCS / "order.md", DOCS.parent / "README.md"
 BLOCK = re.compile(r"(<!-- compare.py: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+USUAL = " · (ambiguous evidence|alone|correct parses)"
 SWEEP_RUNS = 100  # of each published correlation
 HIGH_ACCURACY = 0.91  # 2 of the authors' 100 runs at size 256 are above this
 
@@ -51,17 +52,6 @@ def claims() -> Table:
         if row["n"] < SWEEP_RUNS:  # runs end in order of their cost, so those so far are no fair sample
             row = row | {"caveat": "the sweep is not finished"}
         rows.append(_effect(claim, row, row["rho"], str(row["n"])))
-    for row in findings.medians():
-        model = re.sub(" · (ambiguous evidence|alone|correct parses)", "", row["label"])
-        figures = f"{row['published_median']:.2f}" + " (draft)" * row["draft"], f"{row['median']:.2f}"
-        rows.append(
-            [
-                f"2020: {model}: median {_metric(row)}",
-                *figures,
-                str(row["n"]),
-                row["caveat"] or row["verdict"],
-            ]
-        )
     for row in findings.effects():
         rows.append(
             _effect(
@@ -69,6 +59,21 @@ def claims() -> Table:
             )
         )
     return rows
+
+
+def _median(row: Row) -> list[str]:
+    theirs = f"{row['published_median']:.2f}" + " (draft)" * row["draft"]
+    return [theirs, f"{row['median']:.2f}", row["caveat"] or row["verdict"]]
+
+
+def models() -> Table:
+    """A row for each of McCoy et al.'s conditions that has runs."""
+    medians = sorted(findings.medians(), key=lambda row: (row["label"], row["metric"]))
+    header = ["model", "runs", "gen: theirs", "ours", "verdict", "test: theirs", "ours", "verdict"]
+    return [header] + [
+        [re.sub(USUAL, "", gen["label"]), str(gen["n"]), *_median(gen), *_median(test)]
+        for gen, test in zip(medians[::2], medians[1::2], strict=True)
+    ]
 
 
 def sizes() -> Table:
@@ -149,7 +154,7 @@ def markdown(table: Table) -> str:
 def compare(
     check: Annotated[bool, typer.Option("--check", help="Write nothing; fail if a table is stale.")] = False,
 ) -> None:
-    blocks = {table.__name__: markdown(table()) for table in (claims, sizes, mulligan, orders)}
+    blocks = {table.__name__: markdown(table()) for table in (claims, models, sizes, mulligan, orders)}
     blocks |= {"wobble": markdown(wobble_table(192)), "extent": extent(), "headline": headline()}
     before = {page: page.read_text(encoding="utf-8") for page in PAGES}
     after = {page: BLOCK.sub(lambda m: m[1] + blocks.pop(m[2]) + m[3], text) for page, text in before.items()}
