@@ -13,6 +13,7 @@ import polars as pl
 import typer
 from draw import draw
 from order_effect import order_table, wobble_table
+from passives import TABLE as PASSIVES
 
 from orchestrator import command
 from orchestrator.analysis.published import verdict
@@ -117,6 +118,21 @@ def mulligan() -> Table:
     ]
 
 
+def passives() -> Table:
+    header = [
+        "padding",
+        "seed",
+        "test accuracy",
+        "partial credit",
+        "whole sentences",
+        "only the verb is wrong",
+    ]
+    return [header] + [
+        [padding, str(seed), *(f"{value:.3f}" for value in values)]
+        for padding, seed, *values in pl.read_csv(PASSIVES).drop("steps").iter_rows()
+    ]
+
+
 def orders() -> Table:
     small, large = order_table(64), order_table(192)
     return [["size", *small[0]], *(["64", *row] for row in small[1:]), *(["192", *row] for row in large[1:])]
@@ -154,7 +170,9 @@ def markdown(table: Table) -> str:
 def compare(
     check: Annotated[bool, typer.Option("--check", help="Write nothing; fail if a table is stale.")] = False,
 ) -> None:
-    blocks = {table.__name__: markdown(table()) for table in (claims, models, sizes, mulligan, orders)}
+    blocks = {
+        table.__name__: markdown(table()) for table in (claims, models, sizes, mulligan, passives, orders)
+    }
     blocks |= {"wobble": markdown(wobble_table(192)), "extent": extent(), "headline": headline()}
     before = {page: page.read_text(encoding="utf-8") for page in PAGES}
     after = {page: BLOCK.sub(lambda m: m[1] + blocks.pop(m[2]) + m[3], text) for page, text in before.items()}
