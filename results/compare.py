@@ -153,6 +153,14 @@ def extent() -> str:
     )
 
 
+def rate() -> str:
+    (test,) = findings.found("learning_rate")["likelihood_ratio_tests"]
+    return (
+        "McCoy et al. found that the learning rate predicts first-word accuracy beyond what test accuracy does. "
+        f"In our {test['n']}\nruns, an F test of that gives p = {test['p_f']:.1g}.\n"
+    )
+
+
 def headline() -> str:
     gen, test = (row for row in findings.correlations() if row["setting"] == "hidden_size")
     return (
@@ -173,7 +181,8 @@ def compare(
     blocks = {
         table.__name__: markdown(table()) for table in (claims, models, sizes, mulligan, passives, orders)
     }
-    blocks |= {"wobble": markdown(wobble_table(192)), "extent": extent(), "headline": headline()}
+    blocks |= {text.__name__: text() for text in (extent, rate, headline)}
+    blocks["wobble"] = markdown(wobble_table(192))
     before = {page: page.read_text(encoding="utf-8") for page in PAGES}
     after = {page: BLOCK.sub(lambda m: m[1] + blocks.pop(m[2]) + m[3], text) for page, text in before.items()}
     if blocks:
