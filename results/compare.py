@@ -157,7 +157,7 @@ def rate() -> str:
     (test,) = findings.found("learning_rate")["likelihood_ratio_tests"]
     return (
         "McCoy et al. found that the learning rate predicts first-word accuracy beyond what test accuracy does. "
-        f"In our {test['n']}\nruns, an F test of that gives p = {test['p_f']:.1g}.\n"
+        f"In our {test['n']}\nruns, an F test of that gives p = {test['p_f']:.5f}.\n"
     )
 
 
