@@ -30,7 +30,7 @@ SELECTIONS = {
 def selected(name: str) -> Results:
     by, rows = SELECTIONS[name]
     results = read_table(TABLE, by)
-    return replace(results, name=name, runs=results.runs.filter(rows))
+    return replace(results, name=name, runs=results.runs.filter(rows).sort(by, maintain_order=True))
 
 
 @cache
