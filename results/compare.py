@@ -5,6 +5,7 @@ python results/compare.py [--check]
 
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -22,10 +23,11 @@ from orchestrator.analysis.words import in_words
 from sweeps import published
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-PAGES = DOCS / "replication.md", DOCS / "order.md", DOCS.parent / "README.md"
+PAGES = DOCS / "replication.md", DOCS / "replication-tables.md", DOCS / "order.md", DOCS.parent / "README.md"
 BLOCK = re.compile(r"(<!-- compare.py: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 USUAL = " · (ambiguous evidence|alone|correct parses)"
 SWEEP_RUNS = 100  # of each published correlation
+MULLIGAN_SEEDS = 10  # of each published condition
 HIGH_ACCURACY = 0.91  # 2 of the authors' 100 runs at size 256 are above this
 
 Table = list[list[str]]
@@ -38,8 +40,10 @@ def signed(value: float) -> str:
 def _effect(claim: str, row: Row, ours: float, runs: str) -> list[str]:
     interval = None if row["low"] is None else (row["low"], row["high"])
     spread = " ({} to {})".format(*map(signed, interval)) if interval else ""
-    judged = f"none: {row['caveat']}" if row["caveat"] else verdict(row["published"], interval, effect=True)
-    return [claim, signed(row["published"]), signed(ours) + spread, runs, judged]
+    effect = row["published"] != "none"
+    judged = row["caveat"] and f"none: {row['caveat']}"
+    judged = judged or verdict(row["published"] if effect else 0, interval, effect)
+    return [claim, signed(row["published"]) if effect else "none", signed(ours) + spread, runs, judged]
 
 
 def _metric(row: Row) -> str:
@@ -54,11 +58,10 @@ def claims() -> Table:
             row = row | {"caveat": "the sweep is not finished"}
         rows.append(_effect(claim, row, row["rho"], str(row["n"])))
     for row in findings.effects():
-        rows.append(
-            _effect(
-                f"2021: {row['name']}, {_metric(row)}", row, row["difference"], f"{row['n_a']} + {row['n_b']}"
-            )
-        )
+        if min(row["n_a"], row["n_b"]) < MULLIGAN_SEEDS:
+            row = row | {"caveat": row["caveat"] or "fewer runs than theirs"}
+        claim = f"2021: {row['name'].replace(' · shots 0', '')}"
+        rows.append(_effect(claim, row, row["difference"], f"{row['n_a']} + {row['n_b']}"))
     return rows
 
 
@@ -153,6 +156,30 @@ def extent() -> str:
     )
 
 
+def agreement() -> str:
+    judged = Counter(row["caveat"] or row["verdict"] for row in findings.medians())
+    return (
+        f"Of the medians that have enough runs for a verdict, {judged['agrees']} agree with McCoy et al.'s and "
+        f"{judged['differs']} differ.\n"
+    )
+
+
+def shots() -> str:
+    zero, hundred = (
+        next(
+            row for row in findings.found("mulligan")["few_shot_gains"] if (row["among"], row["shots"]) == key
+        )
+        for key in (("question", 0), ("question", 100))
+    )
+    theirs = published.FEW_SHOT["question"]
+    return (
+        f"Without shots, our mean first-word accuracy over {zero['side_task_conditions']} side-task conditions is "
+        f"{zero['mean']:.2f}, and theirs over {published.SIDE_TASK_CONDITIONS} is {theirs[0]:.2f}.\nWith 100 shots, "
+        f"ours over {hundred['side_task_conditions']} is {hundred['mean']:.2f}, and theirs is "
+        f"{theirs[0] + theirs[100]:.2f}.\n"
+    )
+
+
 def rate() -> str:
     (test,) = findings.found("learning_rate")["likelihood_ratio_tests"]
     return (
@@ -181,7 +208,7 @@ def compare(
     blocks = {
         table.__name__: markdown(table()) for table in (claims, models, sizes, mulligan, passives, orders)
     }
-    blocks |= {text.__name__: text() for text in (extent, rate, headline)}
+    blocks |= {text.__name__: text() for text in (extent, agreement, shots, rate, headline)}
     blocks["wobble"] = markdown(wobble_table(192))
     before = {page: page.read_text(encoding="utf-8") for page in PAGES}
     after = {page: BLOCK.sub(lambda m: m[1] + blocks.pop(m[2]) + m[3], text) for page, text in before.items()}

@@ -13,6 +13,7 @@ FIGURES = {
     "hidden_size": ("hidden_size", "trend_hidden_size"),
     "learning_rate": ("learning_rate", "trend_learning_rate"),
     "models": ("mccoy", "by_condition"),
+    "side_tasks": ("mulligan", "side_tasks"),
 }
 
 

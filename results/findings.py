@@ -62,7 +62,5 @@ def effects() -> list[Row]:
         for row in found("mulligan")["few_shot_gains"]
     ]
     return [
-        row
-        for row in advantages + gains
-        if isinstance(row["published"], float) and row["difference"] is not None
+        row for row in advantages + gains if row["published"] is not None and row["difference"] is not None
     ]
