@@ -1,5 +1,6 @@
 """What goes into a paper: the words, the figures' files and the LaTeX table."""
 
+import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -7,13 +8,14 @@ from xml.etree import ElementTree
 import altair as alt
 import polars as pl
 import pytest
+import vl_convert
 
 import grammar
 import hiersweep
 from grammar.datasets.sentences import given
 from orchestrator.analysis.report import figure_spec, write_report
 from orchestrator.analysis.words import WORKED
-from tests.analysis_tests.made_up import KINDS, grid, sweep
+from tests.analysis_tests.made_up import KINDS, grid, side_task_conditions, sweep
 from tests.orchestrator_tests.helpers import IN_PROCESS, ROOT, tiny
 
 PAPER = r"""\documentclass[twocolumn]{article}\usepackage[margin=0.8in,columnsep=0.3in]{geometry}\usepackage{graphicx}
@@ -119,3 +121,35 @@ def test_murty_et_al_stand_behind_the_curves_of_their_model_alone():
 def test_mulligan_et_als_bars_are_drawn_at_their_numbers_of_shots():
     spec = figure_spec(KINDS["few_shot"](1), "side_tasks_exact")
     assert [f"datum._shots == {n} " in spec for n in (5, 10, 100, 1000)] == [False, True, True, True]
+
+
+def _drawn(results, name):
+    return ElementTree.fromstring(
+        vl_convert.vegalite_to_svg(figure_spec(results, name), allowed_base_urls=[])
+    )
+
+
+def _marks(svg, kind):
+    return [mark for group in svg.iter() if kind in group.get("class", "") for mark in group]
+
+
+@pytest.mark.parametrize("lacking", [(), range(15, 21), range(9, 14), range(1, 7)])
+def test_side_task_bars_can_be_told_apart_whichever_conditions_a_target_lacks(lacking):
+    conditions = [each for place, each in enumerate(side_task_conditions()) if place not in lacking]
+    bars = _marks(_drawn(sweep("s", conditions, 1), "side_tasks"), "mark-rect role-mark")
+    assert len(bars) == 2 * (len(conditions) - 3)
+    for bar in bars:
+        left, width = map(float, re.match(r"M([\d.]+),[\d.]+h([\d.]+)", bar.get("d")).groups())
+        assert 20 < width < 110 and left + width < 206
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("few_shot", "side_tasks"), ("few_shot", "few_shot"), ("architectures", "curves_dev_exact")],
+)
+def test_a_legend_shows_its_colours(kind, name):
+    symbols = _marks(_drawn(KINDS[kind](2), name), "role-legend-symbol")
+    assert symbols
+    for symbol in symbols:
+        is_line = not re.search("[Zz]|A", symbol.get("d"))
+        assert symbol.get("stroke") or (symbol.get("fill") and not is_line), symbol.attrib

@@ -62,7 +62,7 @@ def bars(rows: Mapping[str, tuple[str, int]], rules: Sequence[str], targets: int
                 ),
                 y,
                 alt.XOffset("_rule:N", scale=alt.Scale(domain=rules)),
-                look.colour("_rule", rules, "side tasks' rule"),
+                look.colour("_rule", rules, "side tasks' rule", symbol="square"),
                 tooltip=[TOOLTIP[0], alt.Tooltip(f"{metric}_mean:Q", title="mean", format=".3f")],
             ),
             alt.Chart()
@@ -74,6 +74,8 @@ def bars(rows: Mapping[str, tuple[str, int]], rules: Sequence[str], targets: int
             height=130,
         )
         facet = alt.Facet("_target:N", sort=IN_ORDER, title=None, header=header(width))
-        panels = layers.facet(facet, columns=columns, spacing=14).resolve_scale(x="independent")
+        panels = layers.facet(facet, columns=columns, spacing=14).resolve_scale(
+            x="independent", xOffset="independent"
+        )
         drawn.append(panels.transform_filter(f"datum._shots == {shots} && isValid(datum.{metric}_mean)"))
     return alt.vconcat(*drawn)

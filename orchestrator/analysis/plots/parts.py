@@ -75,10 +75,20 @@ class Look:
             {"color": self.colour("_colour", self.levels, self.factor, indent)} if self.levels else {}
         )
 
-    def colour(self, column: str, levels: Sequence[str], title: str = "", indent: int = Y_AXIS) -> alt.Color:
-        """A fixed domain, so that a level keeps its colour whatever the filters leave out."""
+    def colour(
+        self,
+        column: str,
+        levels: Sequence[str],
+        title: str = "",
+        indent: int = Y_AXIS,
+        symbol: str = "stroke",
+    ) -> alt.Color:
+        """A fixed domain, so that a level keeps its colour whatever the filters leave out.
+
+        Filled marks need a `symbol` with an area, since their legend has no outline.
+        """
         colours: dict[str, Any] = {"range": PALETTE} if len(levels) <= len(PALETTE) else {"scheme": "viridis"}
-        legend = self.legend(levels, title or None, indent, symbolType="stroke", symbolStrokeWidth=3)
+        legend = self.legend(levels, title or None, indent, symbolType=symbol, symbolStrokeWidth=3)
         kind = "N" if "range" in colours else "O"
         return alt.Color(f"{column}:{kind}", scale=alt.Scale(domain=list(levels), **colours), legend=legend)
 
