@@ -174,7 +174,7 @@ def shots() -> str:
     theirs = published.FEW_SHOT["question"]
     return (
         f"Without shots, our mean first-word accuracy over {zero['side_task_conditions']} side-task conditions is "
-        f"{zero['mean']:.2f}, and theirs over {published.SIDE_TASK_CONDITIONS} is {theirs[0]:.2f}.\nWith 100 shots, "
+        f"{zero['mean']:.2f}, and theirs is {theirs[0]:.2f}.\nWith 100 shots, "
         f"ours over {hundred['side_task_conditions']} is {hundred['mean']:.2f}, and theirs is "
         f"{theirs[0] + theirs[100]:.2f}.\n"
     )
