@@ -26,8 +26,6 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 PAGES = DOCS / "replication.md", DOCS / "replication-tables.md", DOCS / "order.md", DOCS.parent / "README.md"
 BLOCK = re.compile(r"(<!-- compare.py: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 USUAL = " · (ambiguous evidence|alone|correct parses)"
-SWEEP_RUNS = 100  # of each published correlation
-MULLIGAN_SEEDS = 10  # of each published condition
 HIGH_ACCURACY = 0.91  # 2 of the authors' 100 runs at size 256 are above this
 
 Table = list[list[str]]
@@ -54,12 +52,8 @@ def claims() -> Table:
     rows = [["claim", "theirs", "ours (95% interval)", "runs", "verdict"]]
     for row in findings.correlations():
         claim = f"2020: Spearman of {in_words(row['setting'], {})} with {_metric(row)}"
-        if row["n"] < SWEEP_RUNS:  # runs end in order of their cost, so those so far are no fair sample
-            row = row | {"caveat": "the sweep is not finished"}
         rows.append(_effect(claim, row, row["rho"], str(row["n"])))
     for row in findings.effects():
-        if min(row["n_a"], row["n_b"]) < MULLIGAN_SEEDS:
-            row = row | {"caveat": row["caveat"] or "fewer runs than theirs"}
         claim = f"2021: {row['name'].replace(' · shots 0', '')}"
         rows.append(_effect(claim, row, row["difference"], f"{row['n_a']} + {row['n_b']}"))
     return rows
