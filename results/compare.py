@@ -64,12 +64,16 @@ def _median(row: Row) -> list[str]:
     return [theirs, f"{row['median']:.2f}", row["caveat"] or row["verdict"]]
 
 
+def _runs(row: Row) -> str:
+    return str(row["n"]) + f" ({row['n'] - row['unlearned']} learned)" * bool(row["unlearned"])
+
+
 def models() -> Table:
     """A row for each of McCoy et al.'s conditions that has runs."""
     medians = sorted(findings.medians(), key=lambda row: (row["label"], row["metric"]))
     header = ["model", "runs", "gen: theirs", "ours", "verdict", "test: theirs", "ours", "verdict"]
     return [header] + [
-        [re.sub(USUAL, "", gen["label"]), str(gen["n"]), *_median(gen), *_median(test)]
+        [re.sub(USUAL, "", gen["label"]), _runs(gen), *_median(gen), *_median(test)]
         for gen, test in zip(medians[::2], medians[1::2], strict=True)
     ]
 
