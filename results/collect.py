@@ -1,7 +1,7 @@
 """Adds a selection's ended runs to results/runs.csv, with their commit, hardware, CPU seconds, sweep and command.
 
-Their dev accuracy at each evaluation goes to results/curves.csv. The selection may be half-finished, and may
-overlap what the table holds.
+Their dev accuracy at each evaluation goes to results/curves.csv, with gen_hierarchical where it was tracked. The
+selection may be half-finished, and may overlap what the table holds.
 
 python results/collect.py hidden_size --where hidden_size=60,90 --store STORE
 """
@@ -71,7 +71,7 @@ def collect(
     )
     if ids:
         with flags.writing(out):
-            _put(out / "curves.csv", loader.curves(ids).select("run_id", "step", "dev_exact"), ids)
+            _put(out / "curves.csv", loader.curves(ids).drop("train_loss"), ids)
             _put(table, runs, ids)
     held = len((recorded | set(ids)) & {run.id for run in plan.runs})
     print(f"Wrote {len(ids):,} rows. {table} now holds {held:,} of the selection's {len(plan.runs):,} runs.")

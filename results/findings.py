@@ -20,7 +20,7 @@ SELECTIONS = {
     **{name: ([name], pl.col("sweep") == name) for name in _SWEPT},
     "mccoy": (
         list(SETTINGS),
-        (pl.col("grammar") == "mccoy2020") & ~pl.col("sweep").is_in([*_SWEPT, "order_seed"]),
+        (pl.col("grammar") == "mccoy2020") & ~pl.col("sweep").is_in([*_SWEPT, "order_seed", "murty2023"]),
     ),
     "mulligan": (["task", "side_tasks", "shots"], pl.col("grammar") == "mulligan2021"),
 }

@@ -44,6 +44,15 @@ def test_a_half_finished_sweep_is_collected_and_goes_on_elsewhere(tmp_path):
     assert len(pl.read_csv(tmp_path / "curves.csv")) == 8
 
 
+def test_a_tracked_gen_curve_is_collected(tmp_path):
+    path, tracked = sweep_file(tmp_path, seeds=1), {"track_generalization": True}
+    hiersweep.run(path, store=tmp_path / "runs", options=IN_PROCESS, set=tracked)
+    collect(tmp_path, "--store", "runs", "--set", "track_generalization=true")
+    stored = hiersweep.load_curves(path, tmp_path / "runs", set=tracked)["gen_hierarchical"]
+    assert stored.count() == 2
+    assert pl.read_csv(tmp_path / "curves.csv")["gen_hierarchical"].to_list() == stored.to_list()
+
+
 def test_a_table_without_run_ids_cannot_skip_runs(tmp_path):
     (tmp_path / "runs.csv").write_text("seed,test_exact\n0,0.5\n")
     done = command("sweep", sweep_file(tmp_path), "--skip", "runs.csv", cwd=tmp_path, status=2)
