@@ -13,10 +13,12 @@ import findings
 import polars as pl
 import typer
 from draw import draw
+from leaked_passives import SIDE_TASKS
 from order_effect import order_table, wobble_table
 from passives import TABLE as PASSIVES
 
 from orchestrator import command
+from orchestrator.analysis.inference import mean_difference
 from orchestrator.analysis.published import verdict
 from orchestrator.analysis.results import Row
 from orchestrator.analysis.words import in_words
@@ -32,16 +34,19 @@ Table = list[list[str]]
 
 
 def signed(value: float) -> str:
-    return f"{value:+.2f}".replace("-", "−")
+    return f"{value:+z.2f}".replace("-", "−")
+
+
+def _with_interval(value: float, row: Row) -> str:
+    return signed(value) + ("" if row["low"] is None else f" ({signed(row['low'])} to {signed(row['high'])})")
 
 
 def _effect(claim: str, row: Row, ours: float, runs: str) -> list[str]:
     interval = None if row["low"] is None else (row["low"], row["high"])
-    spread = " ({} to {})".format(*map(signed, interval)) if interval else ""
     effect = row["published"] != "none"
     judged = row["caveat"] and f"none: {row['caveat']}"
     judged = judged or verdict(row["published"] if effect else 0, interval, effect)
-    return [claim, signed(row["published"]) if effect else "none", signed(ours) + spread, runs, judged]
+    return [claim, signed(row["published"]) if effect else "none", _with_interval(ours, row), runs, judged]
 
 
 def _metric(row: Row) -> str:
@@ -120,17 +125,21 @@ def mulligan() -> Table:
 
 
 def passives() -> Table:
-    header = [
-        "padding",
-        "seed",
-        "test accuracy",
-        "partial credit",
-        "whole sentences",
-        "only the verb is wrong",
-    ]
-    return [header] + [
-        [padding, str(seed), *(f"{value:.3f}" for value in values)]
-        for padding, seed, *values in pl.read_csv(PASSIVES).drop("steps").iter_rows()
+    """Every variant's means, and those of all the unchanged runs."""
+    metrics = {
+        "test_exact": "test accuracy",
+        "gen_object_np": "partial credit",
+        "gen_released_scorer": "released scorer",
+        "gen_exact": "whole sentences",
+        "gen_only_verb_wrong": "only the verb is wrong",
+    }
+    runs, keys = pl.read_csv(PASSIVES), ("variant", "side_tasks")
+    pooled = runs.filter(variant="unchanged").with_columns(side_tasks=pl.lit("all conditions"))
+    varied = runs.filter(pl.col("side_tasks").is_in(list(SIDE_TASKS.values())))
+    means = pl.concat([pooled, varied]).group_by(keys).agg(pl.len(), pl.mean(*metrics))
+    return [["variant", "side tasks", "runs", *metrics.values()]] + [
+        [variant, sides, str(count), *(f"{value:.3f}" for value in values)]
+        for variant, sides, count, *values in means.sort(keys, descending=[True, False]).iter_rows()
     ]
 
 
@@ -178,6 +187,26 @@ def shots() -> str:
     )
 
 
+def scorer() -> str:
+    score = pl.mean("gen_object_np", "gen_released_scorer")
+    means = pl.read_csv(PASSIVES).filter(variant="unchanged").group_by("side_tasks").agg(score)
+    ours, released = means.select(score).row(0)
+    return (
+        f"Over {len(means)} side-task conditions, our outputs get {ours:.2f} by the paper's definition and "
+        f"{released:.2f} by that scorer.\nThe published mean is {published.FEW_SHOT['passive'][0]:.2f}.\n"
+    )
+
+
+def leak() -> str:
+    runs = pl.read_csv(PASSIVES).filter(variant="leaked")
+    alone, with_questions = (runs.filter(side_tasks=s)["gen_exact"].to_numpy() for s in SIDE_TASKS.values())
+    row = mean_difference([with_questions], [alone])
+    return (
+        f"With those examples, the advantage is {_with_interval(row['difference'], row)} "
+        f"in {row['n_a']} + {row['n_b']} runs.\n"
+    )
+
+
 def rate() -> str:
     (test,) = findings.found("learning_rate")["likelihood_ratio_tests"]
     return (
@@ -206,7 +235,7 @@ def compare(
     blocks = {
         table.__name__: markdown(table()) for table in (claims, models, sizes, mulligan, passives, orders)
     }
-    blocks |= {text.__name__: text() for text in (extent, agreement, shots, rate, headline)}
+    blocks |= {text.__name__: text() for text in (extent, agreement, shots, scorer, leak, rate, headline)}
     blocks["wobble"] = markdown(wobble_table(192))
     before = {page: page.read_text(encoding="utf-8") for page in PAGES}
     after = {page: BLOCK.sub(lambda m: m[1] + blocks.pop(m[2]) + m[3], text) for page, text in before.items()}
