@@ -78,7 +78,7 @@ class Monitor(threading.Thread):
         self._total = sum(steps * each for steps, each in self._runs.values())
         self._over, self._told = threading.Event(), set[str]()
         self._origins: dict[str, int] = {}
-        self._first_work: float | None = None
+        self._first_seen: tuple[float, float] | None = None  # the time, and the work done by then
 
     def _look(self) -> tuple[int, float, str]:
         """The runs that have ended, the share of the work that is done, and a line of text."""
@@ -105,21 +105,17 @@ class Monitor(threading.Thread):
         }
         reached |= {run: self._runs[run][0] for run in ended}
         done = sum(step * self._runs[run][1] for run, step in reached.items())
-        gained = done - sum(step * self._runs[run][1] for run, step in self._origins.items())
-        if (steps or ended) and self._first_work is None:
-            self._first_work = time.monotonic()
+        if self._first_seen is None and reached != self._origins:  # building the data is no guide to the pace
+            self._first_seen = time.monotonic(), done
         text = f"{self._reused + len(ended):,} of {self._reused + len(self._runs):,} runs done"
         if failed := sum(status == "failed" for status in ended.values()):
             text += f" ({failed:,} failed)"
         if steps:
             text += f", {len(steps):,} training (up to step {max(steps.values()):,})"
-        if (
-            self._first_work
-            and gained > 0
-            and done < self._total
-            and (spent := time.monotonic() - self._first_work) > 3
-        ):
-            text += f", about {duration(spent * (self._total - done) / gained)} left"
+        if self._first_seen:
+            spent, gained = time.monotonic() - self._first_seen[0], done - self._first_seen[1]
+            if spent > 3 and gained > 0 and done < self._total:
+                text += f", about {duration(spent * (self._total - done) / gained)} left"
         return len(ended), done / self._total, text
 
     def run(self) -> None:
