@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-SELDOM_IMPORTED := site-packages/(.*/tests|transformers/models|moto)/
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+
+# Python compiles a module when it is first imported, and the tests start hundreds of processes that reuse that work.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-slow test-cluster lint benchmark
 
@@ -9,8 +12,8 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt hatch_build.py $(wildcard models/native/*.* models/native/cells/*)
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
-	$(BIN)/python -m compileall -qq -j0 -x '$(SELDOM_IMPORTED)' .venv || true  # pip uses one core, and also skips what fails
+	$(PIP_INSTALL) --upgrade pip  # a recent pip resolves versions faster
+	$(PIP_INSTALL) --editable '.[dev]'
 	touch $@
 
 demo: $(INSTALLED)
