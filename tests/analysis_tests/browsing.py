@@ -19,10 +19,9 @@ def settled(page):
     return page
 
 
-def check_page(page, visit, folder):
+def check_page(page, visit):
     """Everything fits at both widths, a table downloads, and a link restores the view. Gives the figures' names."""
     drawn = set()
-    page.screenshot(path=folder / "1280.png", full_page=True)
     for tab in page.locator(".tab").all():
         tab.click()
         figures = settled(page).locator("[data-figure]:has(canvas)")

@@ -74,14 +74,20 @@ def test_runs_sort_and_show_their_outputs(visit, tmp_path):
             {"by_condition", "errors_main_verb", "relative_clauses", "curves_gen_hierarchical"},
         ),
         ("hidden_size", {"trend_hidden_size", "errors_auxiliaries", "relative_clauses", "curves_train_loss"}),
-        ("grid", {"heat_hidden_size", "by_condition", "errors_first_word"}),
-        ("few_shot", {"few_shot", "by_condition", "curves_dev_exact", "side_tasks", "side_tasks_exact"}),
+        pytest.param(
+            "grid", {"heat_hidden_size", "by_condition", "errors_first_word"}, marks=pytest.mark.slow
+        ),
+        pytest.param(
+            "few_shot",
+            {"few_shot", "by_condition", "curves_dev_exact", "side_tasks", "side_tasks_exact"},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_every_figure_of_a_running_sweep_draws_and_fits(visit, tmp_path, kind, expected):
     results = with_status(KINDS[kind](2), ["missing", "missing", "diverged"])
     page = visit(write_report(results, tmp_path, figures=False))
-    assert check_page(page, visit, tmp_path) >= expected
+    assert check_page(page, visit) >= expected
 
 
 def test_the_authors_4200_runs(visit, tmp_path, conformance):
@@ -92,7 +98,7 @@ def test_the_authors_4200_runs(visit, tmp_path, conformance):
     assert medians["question · GRU · location attention · final"] == "0.785"
     assert medians["question · SRN · no attention · final"] == "0.490*"
     assert sum("(taught the linear rule)" in label for label in medians) == 4
-    assert "by_condition" in check_page(page, visit, tmp_path)
+    assert "by_condition" in check_page(page, visit)
 
 
 def test_a_link_restores_the_view_and_lands_on_its_section(visit, tmp_path):

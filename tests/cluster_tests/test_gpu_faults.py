@@ -66,7 +66,11 @@ def test_a_lasting_error_ends_the_process_and_loses_no_run(tmp_path):
     assert not list((tmp_path / "runs/signals").iterdir())
 
 
-@pytest.mark.parametrize("flags", [PLAIN, ("--no-mlflow", "--workers", 1)], ids=["without Ray", "with Ray"])
+@pytest.mark.parametrize(
+    "flags",
+    [PLAIN, pytest.param(("--no-mlflow", "--workers", 1), marks=pytest.mark.slow)],
+    ids=["without Ray", "with Ray"],
+)
 def test_a_gpu_that_fails_again_gets_no_more_work(tmp_path, flags):
     done, records = sweep(tmp_path, 2, "always", ["0"], *flags, "--cohort", 2)
     assert json.loads(done.stdout)["trained"] == 4

@@ -37,11 +37,12 @@ def models(names):
     return pytest.mark.parametrize("architecture", [NATIVE[name] for name in names], ids=list(names))
 
 
-@pytest.fixture(params=[128, 256, 512])
+@pytest.fixture(params=[1, 2, 4], ids=["widest", "half", "quarter"])
 def vectors(request, monkeypatch):
-    if request.param > engine.vector_bits():
+    bits = engine.vector_bits() // request.param
+    if bits < 128:
         pytest.skip("this processor has no such vectors")
-    monkeypatch.setattr(engine, "vector_bits", lambda: request.param)
+    monkeypatch.setattr(engine, "vector_bits", lambda: bits)
 
 
 def test_the_contract_names_every_cell():
@@ -49,7 +50,11 @@ def test_the_contract_names_every_cell():
 
 
 @models(NATIVE)
+@pytest.mark.parametrize(
+    "vectors", [1, *(pytest.param(part, marks=pytest.mark.slow) for part in (2, 4))], indirect=True
+)
 def test_every_native_model_agrees_with_torch(architecture, vectors):
+    """The test of the sanitizers also compares the narrower vectors, on a third of the models each."""
     sizes = [17, 1, 37]
     assert_gradients_agree(architecture, sizes)
     assert_training_agrees(architecture, sizes, {})

@@ -105,6 +105,7 @@ def test_the_benchmark_reports_json():
     assert row["peak_mb"] > 0 and row["matrix_share"] > 0
 
 
+@pytest.mark.slow
 def test_the_gpu_check_runs_with_only_torch_numpy_and_pytest(tmp_path):
     absent = "orchestrator hiersweep ray mlflow optuna polars pyarrow pydantic ruamel safetensors typer rich psutil "
     absent += "threadpoolctl scipy pandas altair statsmodels hypothesis playwright xdist"

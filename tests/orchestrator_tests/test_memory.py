@@ -22,7 +22,10 @@ from orchestrator.execution.packing import measured_cost, pack
 from .helpers import ROOT
 
 META = torch.device("meta")
-BUNDLED = sorted(path.stem for path in Path(ROOT / "sweeps").glob("*.yaml"))
+BUNDLED = [
+    pytest.param(name, marks=pytest.mark.slow) if name in ("depth", "grokking", "murty2023") else name
+    for name in sorted(path.stem for path in Path(ROOT / "sweeps").glob("*.yaml"))
+]
 
 
 @cache

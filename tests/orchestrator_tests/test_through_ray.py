@@ -166,6 +166,7 @@ def test_the_summary_and_the_report_are_attached_to_the_sweep(story):
     assert {"index.html", "summary.csv"} <= {file.path for file in client.list_artifacts(report.info.run_id)}
 
 
+@pytest.mark.slow
 def test_the_ui_ranks_the_conditions_by_their_median_and_opens_a_seeds_curve(story, browser):
     medians = (
         hiersweep.load_runs(story.sweep, story.folder / "runs")

@@ -79,4 +79,4 @@ def test_the_page_fits_downloads_and_is_restored(undisturbed, visit, tmp_path):
     page = visit(write_report(undisturbed.found, summarize(undisturbed.found), tmp_path, figures=False))
     assert "began with the main auxiliary" in page.locator("#worked").inner_text()
     assert "whole gen sentences" in page.locator("#opening").inner_text()
-    assert {"confirmation", "history"} <= check_page(page, visit, tmp_path)
+    assert {"confirmation", "history"} <= check_page(page, visit)
