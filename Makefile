@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# Two processes fill two cores, so more threads would only wait for each other.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Python compiles a module when it is first imported, and the tests start hundreds of processes that reuse that work.
 unexport PYTHONDONTWRITEBYTECODE
@@ -21,10 +23,10 @@ demo: $(INSTALLED)
 	$(BIN)/hiersweep report demo --out reports/demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+	$(PYTEST) -m slow
 
 # Needs Linux and root. docs/clusters.md says what it covers.
 test-cluster: $(INSTALLED)

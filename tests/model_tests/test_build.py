@@ -57,6 +57,13 @@ def use_program(monkeypatch, command, bits):
     monkeypatch.setattr(engine, "_FIRST_WORKSPACE", 2**21)
 
 
+def width_in_turn(name):
+    """The models take turns with the processor's vector widths."""
+    widths = [bits for bits in (128, 256, 512) if bits <= engine.vector_bits()]
+    place = list(NATIVE).index(name)
+    return widths[(place + place // 3) % len(widths)]
+
+
 def assert_agrees(name, sizes):
     assert_gradients_agree(NATIVE[name], sizes)
     assert_training_agrees(NATIVE[name], sizes, {}, steps=2)
@@ -90,15 +97,19 @@ def sanitized(tmp_path_factory):
 @needs_engine
 @pytest.mark.parametrize("name", NATIVE)
 def test_the_sanitizers_find_nothing(sanitized, monkeypatch, name):
-    """The models take turns with the processor's vector widths."""
-    widths = [bits for bits in (128, 256, 512) if bits <= engine.vector_bits()]
-    place = list(NATIVE).index(name)
-    use_program(monkeypatch, [sanitized], widths[(place + place // 3) % len(widths)])
+    use_program(monkeypatch, [sanitized], width_in_turn(name))
     assert_agrees(name, [1, 17])
     if name in FAMILIES:
-        assert_gradients_agree(NATIVE[name], [357], batch_size=2)
-        assert_evaluation_agrees(NATIVE[name], [357], count=1)
         assert_training_agrees(NATIVE[name], [17], {"clip_norm": 1}, steps=2, batch_size=29)
+
+
+@needs_engine
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_sanitizers_find_nothing_in_a_wide_model(sanitized, monkeypatch, name):
+    use_program(monkeypatch, [sanitized], width_in_turn(name))
+    assert_gradients_agree(NATIVE[name], [357], batch_size=2)
+    assert_evaluation_agrees(NATIVE[name], [357], count=1)
 
 
 @needs_engine

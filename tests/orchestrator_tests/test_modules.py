@@ -106,6 +106,7 @@ def test_frozen_weights_stay_and_buffers_are_stored(tmp_path):
     assert (stored["embed.weight"] == 0.5).all() and stored["norm.num_batches_tracked"] == 20
 
 
+@pytest.mark.slow
 def test_it_trains_through_ray_into_mlflow_as_it_does_in_process_and_is_evaluated_without_its_file(tmp_path):
     path = module(tmp_path, "depth: int = 2", output="self.out(nn.functional.dropout(h, 0.2, self.training))")
     sweep = sweep_file(tmp_path, base={"cell": "mine"}, extensions=["mine.py"], seeds=2)

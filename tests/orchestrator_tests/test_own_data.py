@@ -48,13 +48,16 @@ def test_a_gen_set_added_later_is_scored_from_the_weights_as_at_the_end_of_train
     assert runs["gen_two_exact"].to_list() == [None] and "needs their weights" in notes
 
 
-def test_a_model_that_cannot_read_a_set_gets_null_and_a_note_in_the_report(tmp_path):
+@pytest.mark.parametrize(
+    "flags", [PLAIN, pytest.param(["--no-mlflow"], marks=pytest.mark.slow)], ids=["without Ray", "with Ray"]
+)
+def test_a_model_that_cannot_read_a_set_gets_null_and_a_note_in_the_report(tmp_path, flags):
     (tmp_path / "mine.py").write_text("def short(tree):\n    return len(tree.leaves) < 9\n")
     sets = {"deep": {"depth": 9, "size": 8}, "short": {"condition": "mine.py:short", "size": 8}}
     cases = [{"label": "Plain"}, {"label": "With <b>attention", "attention": "location", "dropout": 0.2}]
     base = {"grammar": "recursive", "max_source_length": 15}
     path = sweep_file(tmp_path, base=base, gen_sets=sets, cases=cases, seeds=2)
-    found = json_command("sweep", path, "--no-mlflow", cwd=tmp_path)
+    found = json_command("sweep", path, *flags, cwd=tmp_path)
     [note] = found["notes"]
     assert "gen set deep" in note and "20 slots" in note
     runs = hiersweep.load_runs(path, tmp_path / "runs", where={"label": "Plain"})
