@@ -143,6 +143,20 @@ def passives() -> Table:
     ]
 
 
+def murty() -> Table:
+    header = ["step", "gen: their median (quartiles)", "our median", "each seed", "our median dev accuracy"]
+    return [header] + [
+        [
+            f"{each['step'][0]:,}",
+            "{median:.2f} ({q1:.2f} to {q3:.2f})".format(**each.row(0, named=True)),
+            f"{each.median()['gen_hierarchical'][0]:.2f}",
+            ", ".join(f"{value:.2f}" for value in each["gen_hierarchical"]),
+            f"{each.median()['dev_exact'][0]:.2f}",
+        ]
+        for each in findings.murty_curves().partition_by("task", "step")
+    ]
+
+
 def orders() -> Table:
     small, large = order_table(64), order_table(192)
     return [["size", *small[0]], *(["64", *row] for row in small[1:]), *(["192", *row] for row in large[1:])]
@@ -233,7 +247,8 @@ def compare(
     check: Annotated[bool, typer.Option("--check", help="Write nothing; fail if a table is stale.")] = False,
 ) -> None:
     blocks = {
-        table.__name__: markdown(table()) for table in (claims, models, sizes, mulligan, passives, orders)
+        table.__name__: markdown(table())
+        for table in (claims, models, sizes, mulligan, passives, murty, orders)
     }
     blocks |= {text.__name__: text() for text in (extent, agreement, shots, scorer, leak, rate, headline)}
     blocks["wobble"] = markdown(wobble_table(192))

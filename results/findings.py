@@ -10,9 +10,10 @@ from orchestrator.analysis.conditions import Conditions
 from orchestrator.analysis.report import statistics
 from orchestrator.analysis.results import Results, Row
 from orchestrator.analysis.table import read_table
-from sweeps.published import SETTINGS
+from sweeps.published import SETTINGS, murty2023
 
 TABLE = Path(__file__).with_name("runs.csv")
+CURVES = TABLE.with_name("curves.csv")
 _SWEPT = ["hidden_size", "learning_rate"]
 
 # name: its conditions' columns, and its rows
@@ -23,6 +24,7 @@ SELECTIONS = {
         (pl.col("grammar") == "mccoy2020") & ~pl.col("sweep").is_in([*_SWEPT, "order_seed", "murty2023"]),
     ),
     "mulligan": (["task", "side_tasks", "shots"], pl.col("grammar") == "mulligan2021"),
+    "murty": (["task"], pl.col("sweep") == "murty2023"),
 }
 
 
@@ -50,6 +52,14 @@ def medians() -> list[Row]:
         row | {"values": conditions.values(row["metric"])[row["condition"]]}
         for row in found("mccoy")["published"]
     ]
+
+
+def murty_curves() -> pl.DataFrame:
+    """Each evaluation of our runs of Murty et al.'s model, beside their quartiles at that step."""
+    runs = selected("murty").runs.select("run_id", "task", "layers", "seed")
+    curves = pl.read_csv(CURVES, schema_overrides={"run_id": pl.String, "gen_hierarchical": pl.Float64})
+    theirs = pl.DataFrame(murty2023()).cast({"layers": pl.Int64, "step": pl.Int64})
+    return runs.join(curves, on="run_id").join(theirs, on=["task", "layers", "step"]).sort("step", "seed")
 
 
 def effects() -> list[Row]:

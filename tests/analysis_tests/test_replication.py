@@ -39,9 +39,14 @@ def test_no_run_is_recorded_twice():
     assert RUNS["run_id"].is_unique().all()
 
 
-def test_the_recorded_curves_end_and_peak_where_their_runs_did():
+def test_the_recorded_curves_give_their_runs_steps_and_dev_accuracy():
     curves = pl.read_csv(ROOT / "results" / "curves.csv", schema_overrides={"run_id": pl.String})
-    ends = curves.group_by("run_id").agg(pl.max("step").alias("steps"), pl.max("dev_exact")).sort("run_id")
+    dev, keeps_last = (
+        pl.col("dev_exact"),
+        pl.col("run_id").is_in(RUNS.filter(keep="last")["run_id"].to_list()),
+    )
+    kept = pl.when(keeps_last.first()).then(dev.sort_by("step").last()).otherwise(dev.max())
+    ends = curves.group_by("run_id").agg(steps=pl.max("step"), dev_exact=kept).sort("run_id")
     runs = RUNS.join(ends, on="run_id", how="semi").select(ends.columns).cast(dict(ends.schema))
     assert len(ends) and ends.equals(runs.sort("run_id"))
     assert not curves.select("run_id", "step").is_duplicated().any()
