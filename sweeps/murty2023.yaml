@@ -3,8 +3,9 @@ base:
   cell: transformer
   objective: language_model
   hidden_size: 512
-  heads: 4
-  feedforward_size: 512
+  # Their program passes its `--n_heads 4` to the model as the feed-forward multiplier, and leaves the heads at 8.
+  heads: 8
+  feedforward_size: 2048
   activation: relu
   norm: post
   attention_bias: false
