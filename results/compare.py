@@ -144,16 +144,17 @@ def passives() -> Table:
 
 
 def murty() -> Table:
-    header = ["step", "gen: their median (quartiles)", "our median", "each seed", "our median dev accuracy"]
-    return [header] + [
+    ours = ["our median", "each seed", "our median dev accuracy"]
+    return [["heads, feed-forward size", "step", "gen: their median (quartiles)", *ours]] + [
         [
+            "{heads}, {feedforward_size}".format(**each.row(0, named=True)),
             f"{each['step'][0]:,}",
             "{median:.2f} ({q1:.2f} to {q3:.2f})".format(**each.row(0, named=True)),
             f"{each.median()['gen_hierarchical'][0]:.2f}",
             ", ".join(f"{value:.2f}" for value in each["gen_hierarchical"]),
             f"{each.median()['dev_exact'][0]:.2f}",
         ]
-        for each in findings.murty_curves().partition_by("task", "step")
+        for each in findings.murty_curves().partition_by("task", "heads", "feedforward_size", "step")
     ]
 
 

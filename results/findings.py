@@ -56,10 +56,11 @@ def medians() -> list[Row]:
 
 def murty_curves() -> pl.DataFrame:
     """Each evaluation of our runs of Murty et al.'s model, beside their quartiles at that step."""
-    runs = selected("murty").runs.select("run_id", "task", "layers", "seed")
+    runs = selected("murty").runs.select("run_id", "task", "layers", "heads", "feedforward_size", "seed")
     curves = pl.read_csv(CURVES, schema_overrides={"run_id": pl.String, "gen_hierarchical": pl.Float64})
     theirs = pl.DataFrame(murty2023()).cast({"layers": pl.Int64, "step": pl.Int64})
-    return runs.join(curves, on="run_id").join(theirs, on=["task", "layers", "step"]).sort("step", "seed")
+    both = runs.join(curves, on="run_id").join(theirs, on=["task", "layers", "step"])
+    return both.sort(-pl.col("heads"), "step", "seed")
 
 
 def effects() -> list[Row]:
