@@ -222,6 +222,16 @@ def leak() -> str:
     )
 
 
+def replacement() -> str:
+    drawn = pl.read_csv(findings.TABLE.with_name("with_replacement.csv"))
+    epochs = findings.selected("mulligan").runs.filter(pl.col("run_id").is_in(drawn["run_id"].to_list()))
+    row = mean_difference([drawn["gen_first_word"].to_numpy()], [epochs["gen_first_word"].to_numpy()])
+    return (
+        f"Drawing with replacement changes the mean of questions alone by {_with_interval(row['difference'], row)} "
+        f"in {row['n_a']} + {row['n_b']} runs.\n"
+    )
+
+
 def rate() -> str:
     (test,) = findings.found("learning_rate")["likelihood_ratio_tests"]
     return (
@@ -251,7 +261,10 @@ def compare(
         table.__name__: markdown(table())
         for table in (claims, models, sizes, mulligan, passives, murty, orders)
     }
-    blocks |= {text.__name__: text() for text in (extent, agreement, shots, scorer, leak, rate, headline)}
+    blocks |= {
+        text.__name__: text()
+        for text in (extent, agreement, shots, scorer, leak, replacement, rate, headline)
+    }
     blocks["wobble"] = markdown(wobble_table(192))
     before = {page: page.read_text(encoding="utf-8") for page in PAGES}
     after = {page: BLOCK.sub(lambda m: m[1] + blocks.pop(m[2]) + m[3], text) for page, text in before.items()}
