@@ -212,24 +212,22 @@ def scorer() -> str:
     )
 
 
+def _difference(a: pl.Series, b: pl.Series) -> str:
+    row = mean_difference([a.to_numpy()], [b.to_numpy()])
+    return f"{_with_interval(row['difference'], row)} in {row['n_a']} + {row['n_b']} runs"
+
+
 def leak() -> str:
     runs = pl.read_csv(PASSIVES).filter(variant="leaked")
-    alone, with_questions = (runs.filter(side_tasks=s)["gen_exact"].to_numpy() for s in SIDE_TASKS.values())
-    row = mean_difference([with_questions], [alone])
-    return (
-        f"With those examples, the advantage is {_with_interval(row['difference'], row)} "
-        f"in {row['n_a']} + {row['n_b']} runs.\n"
-    )
+    alone, with_questions = (runs.filter(side_tasks=s)["gen_exact"] for s in SIDE_TASKS.values())
+    return f"With those examples, the advantage is {_difference(with_questions, alone)}.\n"
 
 
 def replacement() -> str:
     drawn = pl.read_csv(findings.TABLE.with_name("with_replacement.csv"))
     epochs = findings.selected("mulligan").runs.filter(pl.col("run_id").is_in(drawn["run_id"].to_list()))
-    row = mean_difference([drawn["gen_first_word"].to_numpy()], [epochs["gen_first_word"].to_numpy()])
-    return (
-        f"Drawing with replacement changes the mean of questions alone by {_with_interval(row['difference'], row)} "
-        f"in {row['n_a']} + {row['n_b']} runs.\n"
-    )
+    change = _difference(drawn["gen_first_word"], epochs["gen_first_word"])
+    return f"Drawing with replacement changes the mean of questions alone by {change}.\n"
 
 
 def rate() -> str:
