@@ -1,9 +1,10 @@
-"""The manual agrees with the code, and its tutorial runs."""
+"""The manual agrees with the code, and its tutorial and its guide to an existing project run."""
 
 import re
 import shlex
 from pathlib import Path
 
+import polars as pl
 import pytest
 import typer
 
@@ -12,7 +13,7 @@ from hiersweep import grammar
 from hiersweep.orchestrator.cli.app import make_app
 from hiersweep.orchestrator.config.documents import parse
 from hiersweep.orchestrator.config.parts import BUILT_IN
-from tests.helpers import command
+from tests.helpers import PLAIN, command
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -57,14 +58,41 @@ def test_every_flag_and_python_name_is_in_the_manual():
     ] == []
 
 
+def follow(text, folder):
+    """Saves the files that a guide says to save, and gives the arguments of its commands."""
+    for name, content in re.findall(r"as `(\w+\.(?:yaml|py))`.*?```\w+\n(.*?)```", text, re.DOTALL):
+        (folder / name).write_text(content)
+    shell = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "")
+    return [shlex.split(line) for line in re.findall(r"^hiersweep (.*)", shell, re.MULTILINE)]
+
+
+def test_the_guide_takes_an_existing_project_to_a_report(hs, tmp_path):
+    """It leaves out Ray and MLflow to be quick. tests/test_installation.py trains such a project through Ray."""
+    shortcuts = {"sweep": PLAIN, "report": ("--no-mlflow",)}
+    for name, *arguments in follow(page("own-project"), tmp_path):
+        hs(name, *arguments, *shortcuts.get(name, ()))
+
+    report = tmp_path / "reports/study"
+    runs = pl.read_parquet(report / "runs.parquet")
+    assert runs["label"].to_list() == ["My GRU"] * 6 + ["LSTM"] * 6
+    assert runs["learned"].all()
+    assert pl.read_csv(tmp_path / "scores.csv")["gen_pairs"].to_list() == runs["gen_pairs"].to_list()
+    for name in ("index.html", "table.tex", "figures/by_condition.pdf", "sweep-files/models.py"):
+        assert (report / name).exists()
+
+    models = tmp_path / "models.py"
+    original = models.read_text()
+    models.write_text(original.replace("nn.GRU", "nn.RNN"))
+    assert hs("status", "study.yaml").finished == 0
+    models.write_text(original)
+    assert hs("status", "study.yaml").finished == 12
+
+
 @pytest.mark.slow
 def test_the_tutorial_runs_as_typed(tmp_path):
     """`make test-cluster` runs the commands of its last step."""
-    text = page("tutorial").partition("## 7.")[0]
-    for name, content in re.findall(r"as `(\w+\.(?:yaml|py))`.*?```\w+\n(.*?)```", text, re.DOTALL):
-        (tmp_path / name).write_text(content)
-    for line in re.findall(r"^hiersweep (.*)", text, re.MULTILINE):
-        print(command(*shlex.split(line), cwd=tmp_path).stdout)
+    for arguments in follow(page("tutorial").partition("## 7.")[0], tmp_path):
+        print(command(*arguments, cwd=tmp_path).stdout)
     assert all(
         (tmp_path / "reports" / name).exists()
         for name in ("cells/figures/by_condition.pdf", "both/table.tex")
