@@ -175,6 +175,14 @@ def _first_seed(findings: Findings, task: str) -> pl.DataFrame:
     return findings.few_shot(task).filter(seed=0)
 
 
+def _ended(runs: pl.DataFrame, needed: int) -> str:
+    """Says how many of the needed runs have ended. One that diverged counts, and has no score."""
+    diverged = len(runs.filter(status="diverged"))
+    if diverged:
+        return f"{len(runs)} of {needed} ({diverged} diverged)"
+    return f"{len(runs)} of {needed}"
+
+
 def _spearman(runs: pl.DataFrame, metric: str) -> Row:
     shots, scores = as_arrays(runs.drop_nulls(metric), ("shots", metric))
     return spearman(shots, scores)
@@ -193,7 +201,7 @@ def rise_with_shots(findings: Findings, task: str) -> Check:
     rises = found["rho"] is not None and found["rho"] > 0 and found["p"] < SIGNIFICANCE
     return Check(
         f"2021: ρ of shots with {_TARGETS[task]} partial credit",
-        f"{len(runs)} of {needed}",
+        _ended(runs, needed),
         f"positive, p < {SIGNIFICANCE}",
         _rho(found),
         _outcome(rises, complete=len(runs) == needed),
@@ -206,11 +214,11 @@ def mean_at_most_shots(findings: Findings, task: str) -> Check:
     values = runs["gen_hierarchical"].drop_nulls().to_numpy()
     theirs = published_mean(task, SHOTS[-1])
     assert theirs is not None
-    ours = plain(values[0]) if len(values) == 1 else NOTHING
+    ours = plain(values[0], 3) if len(values) == 1 else NOTHING
     holds = False
     if len(values) > 1:
         found = contrast([Sample(values, {"run": np.arange(len(values))})], [1])
-        ours = f"{found['estimate']:.2f} ({found['low']:.2f} to {found['high']:.2f})"
+        ours = f"{found['estimate']:.3f} ({found['low']:.3f} to {found['high']:.3f})"
         holds = found["low"] <= theirs <= found["high"]
         # The report's interval allows for an unseen outcome, which with seven runs is most of its width.
         half = stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * stats.sem(values)
@@ -218,7 +226,7 @@ def mean_at_most_shots(findings: Findings, task: str) -> Check:
             ours += ", which holds it only because it is widened"
     return Check(
         f"2021: {_TARGETS[task]} partial credit at {SHOTS[-1]:,} shots",
-        f"{len(runs)} of {published.SIDE_TASK_CONDITIONS}",
+        _ended(runs, published.SIDE_TASK_CONDITIONS),
         f"our interval holds {theirs}",
         ours,
         _outcome(holds, complete=len(runs) == published.SIDE_TASK_CONDITIONS),

@@ -129,9 +129,9 @@ def test_the_criteria_on_shots_read_the_first_seed_of_a_whole_grid(script, findi
     # Seven equal scores have an interval of ±2.447 × 0.5 / 7, for the outcome that was not seen.
     assert [(check.runs, check.ours, check.outcome) for check in criteria.few_shot(findings)[:5]] == [
         ("49 of 49", "+1.00, p < 0.0001", "met"),
-        ("7 of 7", "1.00 (0.83 to 1.00), which holds it only because it is widened", "met"),
+        ("7 of 7", "1.000 (0.825 to 1.000), which holds it only because it is widened", "met"),
         ("49 of 49", "−1.00, p < 0.0001", "**missed**"),
-        ("7 of 7", "0.10 (0.00 to 0.27)", "**missed**"),
+        ("7 of 7", "0.100 (0.000 to 0.275)", "**missed**"),
         ("49 of 49", "ρ with shots: +1.00, p < 0.0001; 1.00 at 1,000 in 7 runs", "no criterion"),
     ]
     assert "| 2021: tense's partial credit at 1,000 shots | 7 of 7 |" in script("blocks").misses(findings)
