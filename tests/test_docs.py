@@ -66,6 +66,12 @@ def follow(text, folder):
     return [shlex.split(line) for line in re.findall(r"^hiersweep (.*)", shell, re.MULTILINE)]
 
 
+def test_the_readme_lists_every_page():
+    table = PAGES[ROOT / "README.md"].partition("## Manual")[2]
+    unlisted = {path.name for path in ROOT.glob("docs/*.md") if f"(docs/{path.name})" not in table}
+    assert unlisted <= {"replication-tables.md"}  # The replication page leads to it.
+
+
 def test_the_guide_takes_an_existing_project_to_a_report(hs, tmp_path):
     """It leaves out Ray and MLflow to be quick. tests/test_installation.py trains such a project through Ray."""
     shortcuts = {"sweep": PLAIN, "report": ("--no-mlflow",)}
