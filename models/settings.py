@@ -140,6 +140,23 @@ TRAINING = {
         nullable=True,
         secondary=True,
     ),
+    "abandon_step": whole(
+        None,
+        "Abandon a run that has not begun to learn by its first evaluation from this step on.",
+        optional=True,
+        frozen=(None,),
+        secondary=True,
+    ),
+    "abandon_below": Setting(
+        float,
+        0.05,
+        "The `skill` on the dev set that a run must have reached by then.",
+        above=0,
+        most=1,
+        applies=lambda run: run["abandon_step"] is not None,
+        applies_to="runs with an `abandon_step`",
+        secondary=True,
+    ),
     "keep": choice(("best", "last"), "Which weights are scored and stored.", frozen=("best",)),
     "track_generalization": Setting(
         bool, False, "Put `gen_hierarchical` and `gen_exact`, on a sample, in the curve.", frozen=(False,)

@@ -63,10 +63,12 @@ def describe(dataset: Dataset, metrics: Metrics = REGISTERED) -> dict[str, Any]:
     }
 
 
-def training_evidence(dataset: Dataset) -> Array:
-    """Says whether the rules differ on each transformed training example of the target, shots aside."""
+def training_evidence(dataset: Dataset, task: str | None = None) -> Array:
+    """Says whether the rules differ on each transformed training example of a task or the target, shots aside."""
     train = dataset.splits["train"]
-    return _rules_differ(train)[_marked(dataset, train, dataset.markers[dataset.task][:1]) & ~train.is_shot]
+    return _rules_differ(train)[
+        _marked(dataset, train, dataset.markers[task or dataset.task][:1]) & ~train.is_shot
+    ]
 
 
 def _gen_decides(dataset: Dataset, metrics: Metrics) -> bool | None:

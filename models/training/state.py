@@ -23,7 +23,7 @@ class RunState:
 
     step: int = 0
     ended: str | None = None
-    """How it ended, if it has: `finished` or `diverged`."""
+    """How it ended, if it has: `finished` or `diverged`, or what the caller of the trainer has set."""
     best_step: int = 0
     best_exact: float | None = None
     """The dev exact match at the best step. Sentences have none."""

@@ -11,7 +11,7 @@ from hiersweep.orchestrator.analysis.words import Worked
 
 Row = dict[str, Any]
 
-STATUSES = ("finished", "diverged", "failed", "missing")
+STATUSES = ("finished", "diverged", "abandoned", "failed", "missing")
 LEARNED = (
     0.5  # a run learned the task when its skill, or in a table without one its accuracy, is at least this
 )

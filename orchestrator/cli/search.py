@@ -51,8 +51,8 @@ def search(
         raise InputError("Name a search, or a search file. `hiersweep search --list` shows the bundled ones.")
     from hiersweep.orchestrator.config.paths import recording
     from hiersweep.orchestrator.config.selection import parse_flags
-    from hiersweep.orchestrator.searching.definition import adjust, read_search
     from hiersweep.orchestrator.searching.points import Planner
+    from hiersweep.orchestrator.searching.reading import adjust, read_search
 
     with recording() as located:
         planner = Planner(adjust(read_search(name), parse_flags(overrides or [], "--set"), budget, quick))
@@ -83,13 +83,14 @@ def search(
 
 def _list(as_json: bool) -> None:
     from hiersweep.orchestrator.config.documents import bundled
-    from hiersweep.orchestrator.searching.definition import FOLDER, most_runs, read_search
+    from hiersweep.orchestrator.searching.definition import FOLDER
+    from hiersweep.orchestrator.searching.reading import read_search
 
     rows = [
         {
             "name": each.name,
             "budget": each.budget,
-            "most_runs": most_runs(each),
+            "most_runs": each.most_runs,
             "description": each.description,
         }
         for each in map(read_search, bundled(FOLDER))
@@ -102,12 +103,11 @@ def _list(as_json: bool) -> None:
 def _dry_run(planner: "Planner", store: str, options: Options, as_json: bool) -> None:
     """Estimates the search's cost. The sampler's choices depend on results, so random points stand for them."""
     from hiersweep.orchestrator.execution.scheduling.estimates import estimate
-    from hiersweep.orchestrator.searching.definition import most_runs
     from hiersweep.orchestrator.store.store import Store
 
     search = planner.search
     opened = Store(store)
-    most = most_runs(search)
+    most = search.most_runs
     sample = planner.sample()
     earlier = [sweep for sweep in opened.sweeps.all() if sweep.search == search.key]
     stored = len(opened.results.complete(run for sweep in earlier for run in sweep.runs))
@@ -136,7 +136,8 @@ def _run(
     from hiersweep.orchestrator.execution.driver import Driver
     from hiersweep.orchestrator.searching.loop import run_search
     from hiersweep.orchestrator.searching.report import WINNER, write_search_report
-    from hiersweep.orchestrator.searching.summary import console_text, summarize_search, tally
+    from hiersweep.orchestrator.searching.summary import summarize_search, tally
+    from hiersweep.orchestrator.searching.wording import console_text
 
     with Driver(store, options) as driver:
         found = run_search(planner, driver)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from hiersweep.orchestrator.store.store import Store
     from hiersweep.orchestrator.store.sweeps import StoredSweep
 
-STATES = ("finished", "diverged", "running", "failed", "missing")
+STATES = ("finished", "diverged", "abandoned", "running", "failed", "missing")
 _MOST_RUNNING_SHOWN = 20
 
 
@@ -63,7 +63,7 @@ def _text(found: dict[str, Any], tracebacks: bool) -> str:
     rows = [
         [title, *(f"{number:,}" for number in tally.values())] for title, tally in found["sweeps"].items()
     ]
-    lines = [table_text(rows, header=["sweep", "planned", *STATES], align="lrrrrrr")]
+    lines = [table_text(rows, header=["sweep", "planned", *STATES], align="lrrrrrrr")]
     for title, conditions in found["adaptive"].items():
         lines += ["", *_adaptive_lines(title, conditions)]
     for run in found["running_runs"][:_MOST_RUNNING_SHOWN]:
@@ -134,7 +134,7 @@ def _standings(
 
 def _state(stored: str | None, is_running: bool) -> str:
     """Gives a run's state, from the status of its record if it has one."""
-    if stored in ("finished", "diverged"):
+    if stored in ("finished", "diverged", "abandoned"):
         return stored
     if is_running:
         return "running"

@@ -9,7 +9,7 @@ from hiersweep.orchestrator.common.errors import InputError
 from hiersweep.orchestrator.config import ignored, plan_notes
 from hiersweep.orchestrator.config import quick as quick_form
 from hiersweep.orchestrator.config.adaptive import with_interval_widths
-from hiersweep.orchestrator.config.extensions import Extension, executed_files
+from hiersweep.orchestrator.config.gen_sets import condition_files
 from hiersweep.orchestrator.config.parts import Parts
 from hiersweep.orchestrator.config.plans import Outline, Plan, UserCode, located, varying
 from hiersweep.orchestrator.config.points import (
@@ -107,12 +107,6 @@ def _full_sizes(made: Sequence[tuple[Point, Run]], resolver: Resolver) -> dict[s
     return sizes
 
 
-def _condition_files(sweep: Sweep) -> tuple[Extension, ...]:
-    known = executed_files()
-    digests = dict.fromkeys(gen_set.content.partition(" ")[0] for gen_set in sweep.gen_sets)
-    return tuple(known[digest] for digest in digests if digest in known)
-
-
 def make_plan(sweep: Sweep, selection: Selection, parts: Parts, origins: OriginPlans) -> Plan:
     origins = cache(origins)
     quick = selection.quick or sweep.already_quick
@@ -135,7 +129,7 @@ def make_plan(sweep: Sweep, selection: Selection, parts: Parts, origins: OriginP
     varied = [*sweep.grid.values, *selection.axes.values, *in_cases]
     by = varying(samples, varied, parts)
     notes = [*sweep.notes, *selection.notes, *resolver.notes]
-    notes += plan_notes.gen_set_notes(sweep, samples, resolver)
+    notes += plan_notes.gen_set_notes(sweep.gen_sets, samples, resolver)
     notes += plan_notes.idle_notes(sweep, selection, every, samples, surveyor)
     if not selection.quick:  # Shrinking makes many values the same.
         notes += plan_notes.repeated_value_notes(sweep, made)
@@ -160,6 +154,6 @@ def make_plan(sweep: Sweep, selection: Selection, parts: Parts, origins: OriginP
         overrides=selection.set_values,
         trial_of=trial_of,
         outline=Outline(shared_seeds(sweep, every), varied, in_cases, sweep.correlate, full_sizes, width),
-        code=UserCode(parts.extensions, parts.metric_files, _condition_files(sweep)),
+        code=UserCode(parts.extensions, parts.metric_files, condition_files(sweep.gen_sets)),
     )
     return with_interval_widths(plan, {run.condition: width for run in runs} if width else {}, selection)

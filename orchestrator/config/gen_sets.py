@@ -1,7 +1,7 @@
 """The `gen_sets` of a sweep, and those that lie beside a run's data files."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from hiersweep.grammar.formats.locating import locate as locate_files
 from hiersweep.grammar.tasks.syntax import SHAPES
 from hiersweep.orchestrator.common.errors import InputError, suggest
 from hiersweep.orchestrator.config.documents import Node, spelled
-from hiersweep.orchestrator.config.extensions import executed, read_extensions
+from hiersweep.orchestrator.config.extensions import Extension, executed, executed_files, read_extensions
 from hiersweep.orchestrator.config.paths import locate
 from hiersweep.orchestrator.config.user_code.fingerprints import fingerprint
 
@@ -76,6 +76,13 @@ def _condition(node: Node, folder: Path) -> tuple[Callable[..., Any], str]:
     if not callable(function):
         raise InputError(f"{node.place}: {file} has no function {name!r}. Define it, or correct the name.")
     return function, f"{extension.digest} {name}"
+
+
+def condition_files(gen_sets: Iterable[GenSet]) -> tuple[Extension, ...]:
+    """Returns the user's files that hold the conditions of these gen sets."""
+    known = executed_files()
+    digests = dict.fromkeys(gen_set.content.partition(" ")[0] for gen_set in gen_sets)
+    return tuple(known[digest] for digest in digests if digest in known)
 
 
 def gen_sets_of(

@@ -1,10 +1,11 @@
 """Notes on the parts of a sweep that have no effect on its runs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hiersweep.grammar.config import DATA
+from hiersweep.grammar.datasets.gen_sets import GenSet
 from hiersweep.orchestrator.common.errors import InputError
 from hiersweep.orchestrator.config import ignored
 from hiersweep.orchestrator.config.plans import defines_condition
@@ -75,10 +76,10 @@ def repeated_value_notes(sweep: Sweep, made: Sequence[tuple[Point, Run]]) -> Ite
             )
 
 
-def gen_set_notes(sweep: Sweep, runs: Sequence[Run], resolver: Resolver) -> Iterator[str]:
+def gen_set_notes(declared: Mapping[GenSet, str], runs: Sequence[Run], resolver: Resolver) -> Iterator[str]:
     """Refuses a declared gen set that no run can have, and notes those that only some can."""
     made = {gen_set.name for run in runs for gen_set in run.gen_sets}
-    places = {gen_set.name: place for gen_set, place in sweep.gen_sets.items()}
+    places = {gen_set.name: place for gen_set, place in declared.items()}
     for name, reason in resolver.unmade.items():
         if name in made:
             yield f"The gen set {name} is left out for some runs: {reason}"

@@ -59,7 +59,7 @@ class Run:
     @property
     def _can_be_continued(self) -> bool:
         """Whether its steps are the first steps of the same run with a larger `max_steps`."""
-        if self.settings["patience"] is not None:
+        if self.settings["patience"] is not None or "abandon_step" in self.settings:
             return False
         return self.settings["decay"] == "none" or bool(self.settings.get("decay_steps"))
 

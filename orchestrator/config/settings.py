@@ -28,7 +28,7 @@ _LABEL = Setting(
 )
 _COLUMNS = re.compile(
     "run_id|status|quick|steps|best_step|dev_exact|shots_seen|error|data|versions|runs|planned|learned|gen"
-    "|dev_loss|extra_loss|skill|finished|diverged|failed|missing|(test|gen|)_.*"
+    "|dev_loss|extra_loss|skill|finished|diverged|abandoned|failed|missing|(test|gen|)_.*"
 )
 """The names that tables and ids use for something else, which a model's own setting cannot have."""
 _NULLS = ("none", "null")

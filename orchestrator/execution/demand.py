@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
-from typing import Self
+from typing import Protocol, Self
 
 from hiersweep.orchestrator.common.console import count
 from hiersweep.orchestrator.config.plans import Plan
@@ -59,8 +59,38 @@ class Workload:
         return f"{self.title}: {self.runs}, {self.reused:,} in the store, {left} to train"
 
 
+def is_trainable(entry: Entry | None, before: Entry | None) -> bool:
+    """Says whether a run is still to be trained. A failure from `before` this command is tried again, once."""
+    if not entry or entry.status == "cut off":
+        return True
+    return entry.status not in COMPLETE and entry == before
+
+
+class Demand(Protocol):
+    """What decides which runs are trained, as the store fills."""
+
+    @property
+    def run_ids(self) -> Sequence[str]:
+        """The runs whose records it wants to hear of."""
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether results can add to the runs that it needs."""
+
+    def needed(self, index: Mapping[str, Entry]) -> list[Run]:
+        """Gives the runs that are left and are certain to count, under this index of the store."""
+
+    def filled(
+        self, free: Sequence[Run], taken: Collection[str], capacity: Capacity, cohort: int | None
+    ) -> list[Run]:
+        """Adds to the needed runs that are `free` those that may be needed next, until the capacity is used.
+
+        `taken` has the runs that are in training.
+        """
+
+
 class WantedRuns:
-    """The runs that are still wanted, as the store fills."""
+    """The demand of a sweep."""
 
     def __init__(
         self, runs: Sequence[Run], before: Mapping[str, Entry], settler: Settler | None = None
@@ -79,13 +109,9 @@ class WantedRuns:
         self._growing: list[SeedStanding] = []
 
     def _is_trainable(self, run: Run) -> bool:
-        entry = self._index.get(run.id)
-        if not entry or entry.status == "cut off":
-            return True
-        return entry.status not in COMPLETE and entry == self._before.get(run.id)
+        return is_trainable(self._index.get(run.id), self._before.get(run.id))
 
     def needed(self, index: Mapping[str, Entry]) -> list[Run]:
-        """Gives the runs that are left and are certain to count, under this index of the store."""
         self._index = {**self._before, **index}
         standings = self._settler.standings(self._index).values() if self._settler else ()
         # No seed counts after one that has failed.
@@ -98,10 +124,7 @@ class WantedRuns:
     def filled(
         self, free: Sequence[Run], taken: Collection[str], capacity: Capacity, cohort: int | None
     ) -> list[Run]:
-        """Adds to the needed runs that are `free` those that may be needed next, until the capacity is used.
-
-        They fill up the needed runs' cohorts first, and then the idle slots. `taken` has the runs that are in training.
-        """
+        """Fills up the needed runs' cohorts with further seeds, and then the idle slots."""
         chosen = {run.id: run for run in free}
         busy = len([run for run in self._fixed if run.id in chosen])
         queues = []

@@ -13,12 +13,13 @@ from hiersweep.orchestrator.common.signals import Interrupts
 from hiersweep.orchestrator.config.plans import Plan
 from hiersweep.orchestrator.config.runs import Run
 from hiersweep.orchestrator.execution import preflight
-from hiersweep.orchestrator.execution.demand import WantedRuns, Workload
+from hiersweep.orchestrator.execution.demand import Demand, WantedRuns, Workload
 from hiersweep.orchestrator.execution.executors.cluster import RayCluster
 from hiersweep.orchestrator.execution.executors.embedded import EmbeddedRay
 from hiersweep.orchestrator.execution.executors.executor import Executor
 from hiersweep.orchestrator.execution.executors.in_process import InProcess
 from hiersweep.orchestrator.execution.executors.ray_library import running_ray
+from hiersweep.orchestrator.execution.feed import Feed, RunSource
 from hiersweep.orchestrator.execution.gpu_health.monitor import GpuMonitor
 from hiersweep.orchestrator.execution.options import Options
 from hiersweep.orchestrator.execution.progress import ProgressMonitor
@@ -42,7 +43,7 @@ class Outcome:
     planned: int
     """With adaptive seeds, these are the runs that count. Others may have been trained ahead."""
     trained: int
-    """This command trained so many, diverged ones included. Those of another command count as reused."""
+    """This command trained so many, even if they diverged. Those of another command count as reused."""
     reused: int
     failed: int
     interrupted: bool = False
@@ -85,7 +86,25 @@ class Driver:
         before = self.store.results.index(ids)
         settler = Settler(self.store, plan)
         self._train_missing(plan, settler, before)
-        plan = counted_plan(plan, settler.standings())
+        return self._finish(counted_plan(plan, settler.standings()), ids, before)
+
+    def train_from(self, source: RunSource) -> Outcome:
+        """Trains what a source asks for, until it asks for no more."""
+        feed = Feed(self.store, source, self._admit)
+        missing = feed.needed({})
+        self._begin(missing)
+        if missing:
+            reused = len(feed.runs) - len(missing)
+            self._train(source.plan([]).title, missing, reused, feed.before, feed, open_ended=True)
+        return self._finish(source.plan(list(feed.runs.values())), list(feed.runs), feed.before)
+
+    def _admit(self, plan: Plan, missing: list[Run]) -> None:
+        self._prepare(plan, missing)
+        if self.mirror:
+            self.mirror.follow(plan)
+
+    def _finish(self, plan: Plan, ids: Sequence[str], before: dict[str, Entry]) -> Outcome:
+        """Sees to the weights, and counts. `plan` has the runs that count, and `ids` all that may have been trained."""
         counted = {run.id for run in plan.runs}
         repeats = [] if self._stop.is_set() else self._repeat_for_weights(plan, before)
         trained = set()
@@ -109,6 +128,15 @@ class Driver:
         for entry in before.values():
             if entry.status == "cut off":
                 say(f"{self.store.files.show(entry.path)} is cut off, so that run is trained again.")
+        self._begin(missing)
+        if self.mirror:
+            self.mirror.follow(plan)
+        if missing:
+            self._train(
+                plan.title, missing, workload.reused, before, WantedRuns(workload.most, before, settler)
+            )
+
+    def _begin(self, missing: Sequence[Run]) -> None:
         self._interrupts.catch()
         if missing:
             self._start_executor(missing)
@@ -116,12 +144,6 @@ class Driver:
         elif not self._told_of_store:
             say(f"The store is {self.store.files.shown}.")
         self._told_of_store = True
-        if self.mirror:
-            self.mirror.follow(plan)
-        if missing:
-            self._train(
-                plan.title, missing, workload.reused, before, WantedRuns(workload.most, before, settler)
-            )
 
     def _prepare(self, plan: Plan, missing: list[Run]) -> None:
         """Refuses what cannot be trained, and notes the plan in the store."""
@@ -163,11 +185,17 @@ class Driver:
         return repeats
 
     def _train(
-        self, title: str, runs: list[Run], reused: int, before: Mapping[str, Entry], demand: WantedRuns
+        self,
+        title: str,
+        runs: list[Run],
+        reused: int,
+        before: Mapping[str, Entry],
+        demand: Demand,
+        open_ended: bool = False,
     ) -> None:
         assert self._executor
         store = self.store
-        monitor = ProgressMonitor(store, title, runs, reused, before, self._gpus.tell)
+        monitor = ProgressMonitor(store, title, runs, reused, before, self._gpus.tell, open_ended)
         rounds = Rounds(
             store, self.options, self._session, self._executor, self._gpus, self._stop, demand, monitor.add
         )

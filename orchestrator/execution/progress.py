@@ -77,10 +77,12 @@ class ProgressMonitor(threading.Thread):
         reused: int,
         before: Mapping[str, Entry],
         news: Callable[[], None] = lambda: None,
+        open_ended: bool = False,
     ) -> None:
         """`runs` are to be trained, and `before` is the index from before that, whose failures are not ours.
 
-        `news` is called now and then, to say what else has happened.
+        `news` is called now and then, to say what else has happened. With `open_ended`, most runs are yet to be
+        added, so no time left is shown.
         """
         super().__init__(daemon=True)
         self._store = store
@@ -89,6 +91,7 @@ class ProgressMonitor(threading.Thread):
         self._reused = reused
         self._before = before
         self._news = news
+        self._open_ended = open_ended
         self._news_due = 0.0
         self._closed = threading.Event()
         self._told: set[str] = set()
@@ -152,6 +155,6 @@ class ProgressMonitor(threading.Thread):
         training = {run: step for steps in cohorts.values() for run, step in steps.items()}
         if training:
             text += f", {len(training):,} training (up to step {max(training.values()):,})"
-        if estimate.seconds_left:
+        if estimate.seconds_left and not self._open_ended:
             text += f", about {duration(estimate.seconds_left)} left"
         return len(ended), estimate.share_done, text

@@ -9,6 +9,7 @@ import polars as pl
 
 from hiersweep.orchestrator.analysis.conditions import FINISHED, Conditions
 from hiersweep.orchestrator.analysis.results import Row
+from hiersweep.orchestrator.store.results import COMPLETE
 
 MOST_CURVES = 200
 MOST_CURVE_POINTS = 12_000
@@ -44,7 +45,7 @@ def sample_runs(runs: pl.DataFrame, most: int) -> list[str]:
 
 def sample_curves(conditions: Conditions) -> tuple[pl.DataFrame, str]:
     """Loads learning curves, and gives a sentence on what was left out."""
-    trained = conditions.runs.filter(pl.col("status").is_in(["finished", "diverged"]))
+    trained = conditions.runs.filter(pl.col("status").is_in(COMPLETE))
     if conditions.results.curves is None or trained.is_empty():
         return pl.DataFrame(), ""
     chosen = sample_runs(trained, MOST_CURVES)

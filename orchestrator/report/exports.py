@@ -9,7 +9,7 @@ import polars as pl
 
 from hiersweep.orchestrator.analysis.conditions import Conditions
 from hiersweep.orchestrator.analysis.labels import cell_text, show
-from hiersweep.orchestrator.analysis.results import Row
+from hiersweep.orchestrator.analysis.results import STATUSES, Row
 from hiersweep.orchestrator.analysis.words import SETTLED, in_words
 from hiersweep.orchestrator.common.formulas import FORMULA, guard
 
@@ -107,7 +107,7 @@ def _note(conditions: Conditions, summary: pl.DataFrame) -> str:
         note += "and the Clopper-Pearson interval of their share."
     if summary["runs_below_half_test"].sum():
         note += " * Includes runs that did not learn the task, whose score may be chance."
-    left_out = [f"{summary[s].sum():,} {s}" for s in ("diverged", "failed", "missing") if summary[s].sum()]
+    left_out = [f"{summary[s].sum():,} {s}" for s in STATUSES if s != "finished" and summary[s].sum()]
     if left_out:
         note += f" Left out: {', '.join(left_out)}."
     if conditions.results.quick:

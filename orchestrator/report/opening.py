@@ -49,6 +49,13 @@ def fixed_settings(conditions: Conditions) -> dict[str, str]:
     return fixed
 
 
+def has_taught_runs(conditions: Conditions) -> bool:
+    """Says whether the settings of some runs put examples on which the rules disagree into training."""
+    untaught: dict[str, set[object]] = {"evidence": {"ambiguous", None}, "shots": {0, None}, "deciding_share": {0, None}}
+    runs = conditions.runs
+    return any(name in runs.columns and set(runs[name]) - values for name, values in untaught.items())
+
+
 def title(conditions: Conditions) -> str:
     subject = "Generalization"
     if len(conditions) <= 1:
@@ -136,7 +143,12 @@ def _incomplete(total: Row) -> str:
         sentences.append(f"The sweep is incomplete, with no result yet for {count(total['missing'], 'run')}.")
         if total["finished"]:
             sentences.append("Runs that stop early arrive first, so the numbers may still move.")
-    lost = [f"{count(total[status], 'run')} {status}" for status in ("diverged", "failed") if total[status]]
+    endings = {
+        "diverged": "diverged",
+        "abandoned": "did not begin to learn by abandon_step",
+        "failed": "failed",
+    }
+    lost = [f"{count(total[status], 'run')} {ending}" for status, ending in endings.items() if total[status]]
     if lost:
         sentences.append(f"{listed(lost)}; medians and tests leave those out.")
     return " ".join(sentences)

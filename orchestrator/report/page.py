@@ -72,6 +72,10 @@ class Page:
     opening: list[Text]
     sections: list[Section]
     datasets: Mapping[str, pl.DataFrame]
+    lead: str = ""
+    """What a reader must know before all else. It stands under the title."""
+    taught: bool = False
+    """Whether some runs were trained on examples that decide between the rules."""
     tiles: list[tuple[str, str]] = field(default_factory=list)
     """The headline numbers, each as its value and what it is."""
     metrics: list[MetricChoice] = field(default_factory=list)

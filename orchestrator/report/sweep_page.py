@@ -130,6 +130,7 @@ def sweep_page(
         baselines=_baselines(statistics["advantages"]),
         description=results.description,
         worked=conditions.worked,
+        taught=opening.has_taught_runs(conditions),
         opening=opening.opening(conditions, summary, statistics),
         sections=sections,
         datasets=data,

@@ -303,7 +303,7 @@ def examples(data: Datasets, conditions: Conditions) -> list[Block]:
 
 def unfinished(data: Datasets, conditions: Conditions) -> list[Block]:
     """Gives the tables of the conditions that lack runs, and of the errors."""
-    counts = ("planned", "finished", "missing", "diverged", "failed")
+    counts = ("planned", "finished", "missing", "diverged", "abandoned", "failed")
     short = (
         data["conditions"]
         .filter(pl.col("finished") < pl.col("planned"))

@@ -29,6 +29,7 @@ from hiersweep.orchestrator.results.table_cells import (
 )
 from hiersweep.orchestrator.results.table_selection import select_rows
 from hiersweep.orchestrator.store.migrations.settings import current_columns
+from hiersweep.orchestrator.store.results import COMPLETE
 
 MANY_VALUES = 5  # a numeric column with this many is correlated
 SHARES = {*HEADLINES, "test_exact", "test_pos", "gen_exact", "gen_pos", "dev_exact", "skill", "gen_pairs"}
@@ -81,11 +82,11 @@ def read_table(path: str | Path, by: list[str], where: Sequence[str] = ()) -> Sw
 
 
 def ended_run_ids(path: str | Path) -> set[str]:
-    """Gives the ids of the runs that a table records as finished or diverged."""
+    """Gives the ids of the runs that a table records as ended, other than by a failure."""
     runs = read_table(path, []).runs
     if runs["run_id"].str.starts_with("row ").all():
         raise InputError(f"{path}: there is no run_id column, so its runs cannot be recognized. Add one.")
-    return set(runs.filter(pl.col("status").is_in(["finished", "diverged"]))["run_id"])
+    return set(runs.filter(pl.col("status").is_in(COMPLETE))["run_id"])
 
 
 def _name(header: str) -> str:

@@ -1,11 +1,10 @@
-"""Candidates, their figures, and how they are ranked and pruned."""
+"""Candidates, their figures, and how they are ranked."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
 
-from hiersweep.orchestrator.searching.definition import Search
+from hiersweep.orchestrator.searching.definition import LOST_LOG_ODDS, Search, is_log_odds
 from hiersweep.orchestrator.searching.halves import Score
 from hiersweep.orchestrator.searching.space import Point
 
@@ -16,16 +15,30 @@ DID_NOT_LEARN = "did not learn"
 FAILED = "failed"
 
 
-def by_task(scores: Sequence[Score], metric: str) -> dict[str, list[float]]:
-    """Gives each task's values of a metric.
+def _value(score: Score, column: str) -> float | None:
+    if score.status != "finished":
+        return LOST_LOG_ODDS if is_log_odds(column) else 0.0
+    return score.gen.get(column) if column.startswith("gen_") else getattr(score, column)
 
-    A diverged run counts as 0. To leave it out would reward settings that work only now and then.
+
+def by_task(scores: Sequence[Score], column: str) -> dict[str, list[float]]:
+    """Gives each task's values of a column. A task is left out if its finished runs lack the column.
+
+    A run that diverged or was abandoned counts as 0. To leave it out would reward settings that seldom work.
     """
-    values: dict[str, list[float]] = {}
+    values: dict[str, list[float]] = {score.task: [] for score in scores}
+    lacking = set()
     for score in scores:
-        value = 0.0 if score.status == "diverged" else getattr(score, metric)
-        values.setdefault(score.task, []).append(value)
-    return values
+        value = _value(score, column)
+        if value is None:
+            lacking.add(score.task)
+        else:
+            values[score.task].append(value)
+    return {task: own for task, own in values.items() if task not in lacking}
+
+
+def medians(scores: Sequence[Score], column: str) -> dict[str, float]:
+    return {task: median(values) for task, values in by_task(scores, column).items()}
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,7 @@ class Standing:
     """Each task's medians over some seeds."""
 
     gen: dict[str, float]
+    """The medians of the search's metric."""
     test: dict[str, float]
     """The medians of the column that the search constrains."""
     shortfall: float
@@ -43,14 +57,18 @@ class Standing:
         """Gives None if a run failed: that says nothing about the settings, and the next command tries it again."""
         if any(score.status == FAILED for score in scores):
             return None
-        gen = {task: median(values) for task, values in by_task(scores, "gen_hierarchical").items()}
-        test = {task: median(values) for task, values in by_task(scores, search.constraint).items()}
+        test = medians(scores, search.constraint)
         # Rounded, since the mean of 0.85 and 0.95 falls just short of 0.9 in binary.
-        return cls(gen, test, round(search.minimum - min(test.values()), 12))
+        return cls(medians(scores, search.metric), test, round(search.minimum - min(test.values()), 12))
 
     @property
     def worst(self) -> float:
         return min(self.gen.values())
+
+    @property
+    def merit(self) -> tuple[float, float]:
+        """What candidates are ranked by: the worst task, and then the mean over tasks."""
+        return self.worst, fmean(self.gen.values())
 
     @property
     def learned(self) -> bool:
@@ -67,15 +85,27 @@ class Candidate:
     number: int
     point: Point
     scores: list[Score] = field(default_factory=list)
-    first: Standing | None = None
-    """Its standing after the first seeds."""
-    standing: Standing | None = None
-    """Its standing after all the seeds that it got."""
-    stopped_early: bool = False
+    standings: list[Standing | None] = field(default_factory=list)
+    """Its standing after each round that it has ended, over all its seeds until then."""
+    has_all_seeds: bool = False
+
+    def add_round(self, scores: Sequence[Score], search: Search) -> None:
+        self.scores += scores
+        self.standings.append(Standing.of(self.scores, search))
+        self.has_all_seeds = self.seeds == search.seeds
+
+    @property
+    def standing(self) -> Standing | None:
+        return self.standings[-1] if self.standings else None
 
     @property
     def seeds(self) -> int:
         return len({score.seed for score in self.scores})
+
+    @property
+    def taught(self) -> bool:
+        """Whether it was shown examples that decide between the rules."""
+        return any(score.deciding_examples for score in self.scores)
 
     @property
     def state(self) -> str:
@@ -83,49 +113,27 @@ class Candidate:
             return FAILED
         if not self.standing.learned:
             return DID_NOT_LEARN
-        return PRUNED if self.stopped_early else COMPLETE
+        return COMPLETE if self.has_all_seeds else PRUNED
 
 
-def _merit(standing: Standing) -> tuple[float, float]:
-    """Gives what candidates are ranked by: the worst task, and then the mean over tasks."""
-    return standing.worst, fmean(standing.gen.values())
+def ranked(entries: Iterable[tuple[Candidate, Standing | None]], search: Search) -> list[Candidate]:
+    """Orders the candidates that meet the constraint in these standings, best first. On a tie the earlier leads."""
+    learned = [(candidate, standing) for candidate, standing in entries if standing and standing.learned]
+    rivals = [standing for _, standing in learned] if search.pareto else []
+
+    def rank(entry: tuple[Candidate, Standing]) -> tuple[int, tuple[float, float]]:
+        _, standing = entry
+        return -sum(rival.dominates(standing) for rival in rivals), standing.merit
+
+    return [candidate for candidate, _ in sorted(learned, key=rank, reverse=True)]
 
 
-def _dominators(standing: Standing, others: Sequence[Standing]) -> int:
-    return sum(other.dominates(standing) for other in others)
-
-
-def deserves_more(candidate: Candidate, earlier: Sequence[Candidate], search: Search) -> bool:
-    """Says whether a candidate gets the rest of its seeds.
-
-    It compares first seeds with first seeds. Later candidates have no say, so a larger budget changes nothing.
-    """
-    own = candidate.first
-    if not own or not own.learned:
-        return False
-    scored = [other.first for other in earlier if other.first]
-    rivals = [other for other in scored if other.learned]
-    if search.pareto:
-        ahead = sum(other.dominates(own) or other.gen == own.gen for other in rivals)
-    else:
-        ahead = sum(_merit(other) >= _merit(own) for other in rivals)
-    return ahead < math.ceil(round(search.keep * (len(scored) + 1), 9))
-
-
-def _complete(candidates: Sequence[Candidate]) -> list[tuple[Candidate, Standing]]:
-    return [(each, each.standing) for each in candidates if each.standing and each.state == COMPLETE]
+def leaders(candidates: Sequence[Candidate], search: Search) -> list[Candidate]:
+    """Gives the complete candidates, best first."""
+    return ranked(((each, each.standing) for each in candidates if each.state == COMPLETE), search)
 
 
 def front(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Gives the complete candidates that no other beats on one task without losing on another."""
-    complete = _complete(candidates)
-    standings = [standing for _, standing in complete]
-    return [candidate for candidate, standing in complete if not _dominators(standing, standings)]
-
-
-def finalists(candidates: Sequence[Candidate], search: Search) -> list[Candidate]:
-    """Gives the best complete candidates, best first. On a tie the earlier one leads."""
-    complete = _complete(candidates)
-    standings = [standing for _, standing in complete] if search.pareto else []
-    complete.sort(key=lambda pair: (-_dominators(pair[1], standings), _merit(pair[1])), reverse=True)
-    return [candidate for candidate, _ in complete[: search.finalists]]
+    complete = [(each, each.standing) for each in candidates if each.standing and each.state == COMPLETE]
+    return [each for each, own in complete if not any(other.dominates(own) for _, other in complete)]

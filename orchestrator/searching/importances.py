@@ -18,14 +18,16 @@ def importances(found: Findings, task: str | None = None) -> dict[str, float]:
     Pruned candidates count with the seeds they got. Those that did not learn rank below all that did.
     """
     study = optuna.create_study(direction="maximize")
-    known = distributions_of(found.planner.search)
+    known = distributions_of(found.planner.search, found.candidates)
+    figures = [figure for each in found.candidates if each.standing for figure in each.standing.gen.values()]
+    lowest = min([0.0, *figures])
     values = []
     learned = False
     for candidate in found.candidates:
         standing = candidate.standing
         if standing:
             figure = standing.gen[task] if task else standing.worst
-            values.append(figure if standing.learned else -standing.shortfall)
+            values.append(figure if standing.learned else lowest - standing.shortfall)
             learned |= standing.learned
             params = {name: candidate.point[name] for name in found.planner.applied(candidate.point)}
             own = {name: known[name] for name in params}

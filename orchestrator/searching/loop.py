@@ -1,30 +1,31 @@
-"""Runs a search: batches of candidates, and then the confirmation.
+"""Runs a search: successive halving, and then the confirmation.
 
 Every command goes through it from the first candidate. What the store holds costs no training, which is all there
 is to resuming and extending.
 """
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from hiersweep.orchestrator.analysis.words import Worked
 from hiersweep.orchestrator.common.console import count, say
+from hiersweep.orchestrator.config.plans import Plan
+from hiersweep.orchestrator.config.runs import Run
 from hiersweep.orchestrator.execution.driver import Driver
+from hiersweep.orchestrator.execution.feed import HaveEnded
 from hiersweep.orchestrator.results.scores import headline_of
 from hiersweep.orchestrator.results.worked_example import worked_example
-from hiersweep.orchestrator.searching.candidates import (
-    COMPLETE,
-    DID_NOT_LEARN,
-    Candidate,
-    Standing,
-    deserves_more,
-    finalists,
-)
-from hiersweep.orchestrator.searching.confirmation import Confirmation
-from hiersweep.orchestrator.searching.halves import Half, Score, Scorer
+from hiersweep.orchestrator.searching.candidates import COMPLETE, DID_NOT_LEARN, Candidate, leaders
+from hiersweep.orchestrator.searching.confirmation import TAUGHT, Confirmation
+from hiersweep.orchestrator.searching.halves import Half, Scorer
+from hiersweep.orchestrator.searching.halving import Grant, Halving
 from hiersweep.orchestrator.searching.points import Planner
-from hiersweep.orchestrator.searching.sampling import Sampler
+from hiersweep.orchestrator.searching.proposals import Proposals
 from hiersweep.orchestrator.searching.study import StudyMirror
+
+_SECONDS_BETWEEN_NEWS = 60.0
 
 
 @dataclass
@@ -42,113 +43,140 @@ class Findings:
     exhausted: bool = False
     interrupted: bool = False
     worked: dict[str, Worked] = field(default_factory=dict)
-    """A sentence for each task."""
-
-
-class _Interrupted(Exception):
-    pass
+    """A sentence for each task, in the form of the headline candidate."""
 
 
 class _Loop:
+    """The `RunSource` of a search."""
+
     def __init__(self, planner: Planner, driver: Driver) -> None:
         self._planner = planner
         self._search = planner.search
-        self._driver = driver
-        self.found = Findings(planner, StudyMirror(planner.search, driver.store))
+        self._store = driver.store
+        self._mirror = driver.mirror
+        self._halving = Halving(self._search, Proposals(planner, self._store).propose)
+        self._scorers = {half: Scorer(self._store, half, self._search) for half in Half}
+        self._granted: dict[tuple[int, range], list[Run]] = {}
+        self._conditions: dict[str, Candidate] = {}
+        self._news_due = 0.0
+        self.found = Findings(planner, StudyMirror(self._search, self._store))
 
-    def _train(
-        self, candidates: Sequence[Candidate], seeds: Iterable[int], scorer: Scorer
-    ) -> list[list[Score]]:
-        """Trains candidates on these seeds, and gives each one's scores."""
-        each = [self._planner.runs(candidate.point, seeds) for candidate in candidates]
-        runs = [run for own in each for run in own]
-        found = self.found
-        if runs:
-            outcome = self._driver.train(self._planner.plan(runs))
-            found.trained += outcome.trained
-            found.reused += outcome.reused
-            found.failed += outcome.failed
-            if outcome.interrupted:
-                raise _Interrupted
-        scores = scorer.scores(runs)
-        for task, run in {run.settings["task"]: run for run in runs}.items():
-            headline = headline_of(run.data.form, run.data.task_named(task))
-            if task not in found.worked and (example := worked_example(self._driver.store, run, headline)):
-                found.worked[task] = example
-        return [[scores[run.id] for run in own] for own in each]
+    def plan(self, runs: list[Run]) -> Plan:
+        return self._planner.plan(runs)
 
-    def _add_seeds(self, candidates: Sequence[Candidate], seeds: range, scorer: Scorer) -> None:
-        for candidate, scores in zip(candidates, self._train(candidates, seeds, scorer), strict=True):
-            candidate.scores += scores
-            candidate.standing = Standing.of(candidate.scores, self._search)
+    def advance(self, have_ended: HaveEnded) -> list[Run]:
+        pending = self._halving.pending
+        progressed = False
+        while pending and have_ended(self._runs(pending[0])):
+            self._halving.record(self._scorers[Half.SEARCH].scores(self._runs(pending[0])))
+            progressed = True
+        if progressed:
+            self.found.candidates = [each for each in self._halving.candidates if each.standings]
+            self.found.exhausted = self._halving.exhausted
+        if progressed and (not pending or time.monotonic() >= self._news_due):
+            self._tell_news()
+        if pending:
+            return [run for grant in pending for run in self._runs(grant)]
+        if progressed:
+            self._choose_finalists()
+        return [run for each in self.found.confirmations for run in self._confirm(each, have_ended)]
 
-    def explore(self) -> None:
-        """Tries batches of candidates until the budget is spent or the space has no new point."""
-        search = self._search
-        done = self.found.candidates
-        sampler = Sampler(self._planner, self._driver.store)
-        scorer = Scorer(self._driver.store, Half.SEARCH)
-        while len(done) < search.budget and not self.found.exhausted:
-            wanted = min(search.batch, search.budget - len(done))
-            batch: list[Candidate] = []
-            while len(batch) < wanted and (candidate := sampler.ask()):
-                batch.append(candidate)
-            self.found.exhausted = len(batch) < wanted
-            if not batch:
-                break
-            say(f"Candidates {batch[0].number} to {batch[-1].number}, of a budget of {search.budget:,}.")
-            self._add_seeds(batch, range(search.first_seeds), scorer)
-            for place, candidate in enumerate(batch):
-                candidate.first = candidate.standing
-                if search.first_seeds < search.seeds:
-                    candidate.stopped_early = not deserves_more(candidate, done + batch[:place], search)
-            going_on = [candidate for candidate in batch if not candidate.stopped_early]
-            self._add_seeds(going_on, range(search.first_seeds, search.seeds), scorer)
-            for candidate in batch:
-                sampler.tell(candidate)
-            done += batch
-            self.found.study.sync(done)
-            self._tell_mlflow()
-            leaders = finalists(done, search)
-            if leaders:
-                best = leaders[0]
-                assert best.standing
-                say(f"Best so far: candidate {best.number}, {best.standing.worst:.3f} (not confirmed).")
-
-    def _tell_mlflow(self) -> None:
-        """Has MLflow rank last the candidates that the search or their confirmation rejected, with the reason."""
-        if not self._driver.mirror:
-            return
-        reasons = {each.number: each.state for each in self.found.candidates if each.state != COMPLETE}
-        for confirmation in self.found.confirmations:
-            if confirmation.verdict == DID_NOT_LEARN:
-                reasons[confirmation.candidate.number] = DID_NOT_LEARN
-        rejected = {
-            run.condition: reasons.get(candidate.number)
-            for candidate in self.found.candidates
-            for run in self._planner.runs(candidate.point, [0])
-        }
-        self._driver.mirror.judge(rejected)
-
-    def confirm(self) -> None:
-        """Trains the finalists on fresh seeds, and scores them on the held-out half."""
-        search = self._search
-        chosen = finalists(self.found.candidates, search)
-        if chosen:
-            say(f"Confirming {count(len(chosen), 'candidate')} on {count(search.fresh_seeds, 'fresh seed')}.")
-        each = self._train(chosen, search.confirmation_seeds, Scorer(self._driver.store, Half.HELD_OUT))
-        self.found.confirmations = [
-            Confirmation(candidate, scores, Standing.of(scores, search))
-            for candidate, scores in zip(chosen, each, strict=True)
+    def ahead(self) -> list[Run]:
+        if self._halving.pending:
+            return [run for grant in self._halving.likely() for run in self._runs(grant)]
+        # A verdict is seldom more than twice as many seeds away, and the finalists take turns.
+        later = [
+            self._fresh_runs(each, each.unused_seeds[: each.seeds + 2 * len(each.next_seeds)])
+            for each in self.found.confirmations
+            if each.next_seeds
         ]
-        self._tell_mlflow()
+        return [run for turn in zip_longest(*later) for run in turn if run]
+
+    def _runs(self, grant: Grant) -> list[Run]:
+        """Gives a grant's runs. They may be abandoned, unless the store already has them whole."""
+        candidate, seeds = grant
+        if (candidate.number, seeds) not in self._granted:
+            stoppable = self._planner.stoppable_runs(candidate.point, seeds)
+            whole = self._planner.runs(candidate.point, seeds)
+            stored = self._store.results.complete(run.id for run in (*stoppable, *whole))
+            runs = [
+                other if other.id in stored and run.id not in stored else run
+                for run, other in zip(stoppable, whole, strict=True)
+            ]
+            for run in runs:
+                self._scorers[Half.SEARCH].check_metric(run)
+            self._conditions |= {run.condition: candidate for run in (*stoppable, *whole)}
+            self._granted[candidate.number, seeds] = runs
+        return self._granted[candidate.number, seeds]
+
+    def _fresh_runs(self, confirmation: Confirmation, seeds: Sequence[int]) -> list[Run]:
+        return [run for seed in seeds for run in self._planner.runs(confirmation.candidate.point, [seed])]
+
+    def _choose_finalists(self) -> None:
+        search = self._search
+        chosen = leaders(self.found.candidates, search)[: search.finalists]
+        self.found.confirmations = [Confirmation(search, candidate) for candidate in chosen]
+        if chosen:
+            say(
+                f"Confirming {count(len(chosen), 'candidate')} on up to {count(search.fresh_seeds, 'fresh seed')}."
+            )
+
+    def _confirm(self, confirmation: Confirmation, have_ended: HaveEnded) -> list[Run]:
+        """Scores a finalist's fresh runs on the held-out half, and gives those that it still waits for."""
+        while confirmation.next_seeds:
+            runs = self._fresh_runs(confirmation, confirmation.next_seeds)
+            if not have_ended(runs):
+                return runs
+            confirmation.scores += self._scorers[Half.HELD_OUT].scores(runs)
+        return []
+
+    def _tell_news(self) -> None:
+        self._news_due = time.monotonic() + _SECONDS_BETWEEN_NEWS
+        self.update_mirrors()
+        candidates = self.found.candidates
+        text = f"Tried {len(candidates):,} of {count(self._search.budget, 'candidate')}."
+        best = leaders(candidates, self._search)
+        if best and best[0].standing:
+            text += f" Best so far: candidate {best[0].number}, {best[0].standing.worst:.3f} (not confirmed)."
+        say(text)
+
+    def update_mirrors(self) -> None:
+        """Updates Optuna's study, and has MLflow rank last the candidates that were rejected, with the reason."""
+        self.found.study.sync(self.found.candidates)
+        if not self._mirror:
+            return
+        reasons: dict[int, str | None] = {}
+        for candidate in self.found.candidates:
+            if candidate.state != COMPLETE:
+                reasons[candidate.number] = candidate.state
+            else:
+                reasons[candidate.number] = TAUGHT if candidate.taught else None
+        for confirmation in self.found.confirmations:
+            if not confirmation.next_seeds and confirmation.verdict == DID_NOT_LEARN:
+                reasons[confirmation.candidate.number] = DID_NOT_LEARN
+        self._mirror.judge(
+            {key: reasons[each.number] for key, each in self._conditions.items() if each.number in reasons}
+        )
+
+    def find_worked_examples(self) -> None:
+        found = self.found
+        shown = found.confirmations[0].candidate if found.confirmations else found.candidates[0]
+        for run in self._planner.runs(shown.point, [0]):
+            task = run.settings["task"]
+            example = worked_example(self._store, run, headline_of(run.data.form, run.data.task_named(task)))
+            if example:
+                found.worked[task] = example
 
 
 def run_search(planner: Planner, driver: Driver) -> Findings:
     loop = _Loop(planner, driver)
-    try:
-        loop.explore()
-        loop.confirm()
-    except _Interrupted:
-        loop.found.interrupted = True
-    return loop.found
+    outcome = driver.train_from(loop)
+    loop.update_mirrors()
+    found = loop.found
+    found.trained = outcome.trained
+    found.reused = outcome.reused
+    found.failed = outcome.failed
+    found.interrupted = outcome.interrupted
+    if not found.interrupted:
+        loop.find_worked_examples()
+    return found

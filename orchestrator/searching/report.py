@@ -8,14 +8,17 @@ from pathlib import Path
 import polars as pl
 from ruamel.yaml import YAML
 
+from hiersweep.grammar.datasets.gen_sets import GenSet
 from hiersweep.orchestrator.analysis.results import Row
 from hiersweep.orchestrator.common.outputs import Output
+from hiersweep.orchestrator.config.gen_sets import condition_files
 from hiersweep.orchestrator.config.settings import cell_value
 from hiersweep.orchestrator.report.exports import csv_bytes, json_bytes
 from hiersweep.orchestrator.report.figures.files import FOLDER, figure_files
 from hiersweep.orchestrator.report.output import PAGE
 from hiersweep.orchestrator.report.rendering import render_page
 from hiersweep.orchestrator.searching.figures import WORST
+from hiersweep.orchestrator.searching.halves import REPORTED
 from hiersweep.orchestrator.searching.importances import importances
 from hiersweep.orchestrator.searching.loop import Findings
 from hiersweep.orchestrator.searching.page import frame, search_page
@@ -59,6 +62,22 @@ def write_search_report(found: Findings, summary: Row, out: Path, figures: bool 
     return out / PAGE
 
 
+def _gen_set(gen_set: GenSet) -> Row:
+    """Gives a gen set as a sweep file declares it."""
+    if gen_set.file:
+        return {"file": gen_set.file}
+    entry: Row = {"size": gen_set.size}
+    if gen_set.depth is not None:
+        entry["depth"] = gen_set.depth
+    if gen_set.subject:
+        entry["subject"] = list(gen_set.subject)
+    if gen_set.content:
+        [file] = condition_files([gen_set])
+        _, _, function = gen_set.content.partition(" ")
+        entry["condition"] = f"{file.path}:{function}"
+    return entry
+
+
 def _winner(found: Findings) -> Row:
     """Defines a sweep of exactly the headline's confirmation runs."""
     search = found.planner.search
@@ -69,9 +88,11 @@ def _winner(found: Findings) -> Row:
     sweep: Row = {
         "description": f"Candidate {best.candidate.number} of the search {search.title}: {best.verdict}",
         "extensions": [extension.path for extension in search.parts.extensions],
+        "metrics": [file.path for file in search.parts.metric_files],
+        "gen_sets": {gen_set.name: _gen_set(gen_set) for gen_set in search.gen_sets},
         "base": {name: list(value) if isinstance(value, tuple) else value for name, value in base.items()},
         "grid": {"task": list(search.tasks)},
-        "seeds": list(search.confirmation_seeds),
+        "seeds": sorted({score.seed for score in best.scores}),
     }
     return {section: value for section, value in sweep.items() if value}
 
@@ -89,10 +110,12 @@ def _trials(found: Findings, summary: Row) -> pl.DataFrame:
     search = found.planner.search
     rows = []
     for trial in summary["trials"]:
-        row = {name: trial[name] for name in ("candidate", "state", "seeds", "diverged")}
-        row |= {name: cell_value(trial["settings"], name) for name in search.space.values}
+        row = {
+            name: trial[name] for name in ("candidate", "state", "taught", "seeds", "diverged", "abandoned")
+        }
+        row |= {name: cell_value(trial["settings"], name) for name in search.varied}
         row["search_figure"] = trial["search_figure"]
-        for metric in ("search_gen_hierarchical", search.constraint):
+        for metric in (f"search_{search.metric}", search.constraint):
             row |= {f"{metric}_{task}": (trial[metric] or {}).get(task) for task in search.tasks}
         rows.append(row)
     return frame(rows)
@@ -101,9 +124,11 @@ def _trials(found: Findings, summary: Row) -> pl.DataFrame:
 def _scores(found: Findings) -> pl.DataFrame:
     stages = [("search", candidate, candidate.scores) for candidate in found.candidates]
     stages += [("held_out", each.candidate, each.scores) for each in found.confirmations]
-    rows = [
-        {"candidate": candidate.number, "half": half} | asdict(score)
-        for half, candidate, scores in stages
-        for score in scores
-    ]
+    columns = dict.fromkeys([found.planner.search.metric, *REPORTED])
+    rows = []
+    for half, candidate, scores in stages:
+        for score in scores:
+            row = {"candidate": candidate.number, "half": half} | asdict(score)
+            del row["gen"]
+            rows.append(row | {column: score.gen.get(column) for column in columns})
     return frame(rows)

@@ -1,31 +1,35 @@
-"""Proposes points with Optuna's TPE, never the same runs twice."""
+"""Proposes points with an Optuna sampler, never the same runs twice."""
 
-import json
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
+from typing import Any
 
 import optuna
 from optuna import distributions
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
-from hiersweep.orchestrator.common.console import tell
-from hiersweep.orchestrator.common.errors import Damaged, InputError
 from hiersweep.orchestrator.config.documents import digest
 from hiersweep.orchestrator.searching.candidates import Candidate, Standing
 from hiersweep.orchestrator.searching.definition import Search
-from hiersweep.orchestrator.searching.points import Planner
-from hiersweep.orchestrator.searching.space import Choices, Dimension, Point, draw, size
-from hiersweep.orchestrator.store.files import stamp
-from hiersweep.orchestrator.store.store import Store
+from hiersweep.orchestrator.searching.space import Choices, Dimension, Point, draw, holds, merged, size
 
 CONSTRAINT = "test_exact_shortfall"
+_SPACE = "which space"  # No setting has a blank in its name.
 _LEAST_RANDOM_POINTS = 6
-_TPE_TRIES = 12
+_SAMPLER_TRIES = 12
 _RANDOM_TRIES = 2000
 _MOST_LISTED = 100_000  # points of a space that is gone through in order
 
+MakeSampler = Callable[[int, int], optuna.samplers.BaseSampler]
+"""A function that takes a seed, and the number of results before which the sampler draws at random."""
+
 optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+def tpe(seed: int, random_trials: int) -> optuna.samplers.BaseSampler:
+    """Makes the sampler that did best in benchmarks/search.py."""
+    return optuna.samplers.TPESampler(seed=seed, n_startup_trials=random_trials)
 
 
 def _distribution(dimension: Dimension) -> distributions.BaseDistribution:
@@ -38,12 +42,32 @@ def _distribution(dimension: Dimension) -> distributions.BaseDistribution:
     return distributions.FloatDistribution(dimension.low, dimension.high, dimension.log, dimension.step)
 
 
-def distributions_of(search: Search) -> dict[str, distributions.BaseDistribution]:
-    return {name: _distribution(dimension) for name, dimension in sorted(search.space.values.items())}
+def _suggest(trial: optuna.Trial, name: str, dimension: Dimension) -> Any:
+    if isinstance(dimension, Choices):
+        return trial.suggest_categorical(name, dimension.values)
+    if dimension.whole:
+        step = int(dimension.step or 1)
+        return trial.suggest_int(name, int(dimension.low), int(dimension.high), step=step, log=dimension.log)
+    return trial.suggest_float(name, dimension.low, dimension.high, step=dimension.step, log=dimension.log)
+
+
+def _dimensions(search: Search, name: str) -> list[Dimension]:
+    return [space.values[name] for space in search.spaces if name in space.values]
+
+
+def distributions_of(
+    search: Search, candidates: Sequence[Candidate]
+) -> dict[str, distributions.BaseDistribution]:
+    """Gives one distribution for each setting, whatever the space, for those who read the trials."""
+    found = {}
+    for name in sorted(search.varied):
+        tried = [each.point[name] for each in candidates if name in each.point]
+        found[name] = _distribution(merged(_dimensions(search, name), tried))
+    return found
 
 
 def objective_names(search: Search) -> list[str]:
-    return list(search.tasks) if search.pareto else ["worst task"]
+    return list(search.tasks) if search.pareto or len(search.tasks) == 1 else ["worst task"]
 
 
 def objectives(standing: Standing, search: Search) -> list[float]:
@@ -51,90 +75,60 @@ def objectives(standing: Standing, search: Search) -> list[float]:
 
 
 class Sampler:
-    """Proposes candidates. Its study lives in memory, and is rebuilt by every command.
+    """Proposes points. It keeps no study, since a candidate's figure changes with each round."""
 
-    Each point is noted in the store before it is trained. Later commands take it from there, so a new release of
-    Optuna, or a failed run that has since succeeded, cannot send a resumed search down another path.
-    """
+    def __init__(self, search: Search, is_new: Callable[[Point], bool], make: MakeSampler = tpe) -> None:
+        self._search = search
+        self._is_new = is_new
+        self._make = make
+        self._spaces = [dict(sorted(space.values.items())) for space in search.spaces]
+        self._which = Choices(tuple(range(len(self._spaces))))
 
-    def __init__(self, planner: Planner, store: Store) -> None:
-        self._planner = planner
-        self._search = planner.search
-        self._store = store
-        self._space = dict(sorted(self._search.space.values.items()))
-        self._distributions = distributions_of(self._search)
-        self.study = optuna.create_study(directions=["maximize"] * len(objective_names(self._search)))
-        self._trials: list[optuna.Trial] = []
-        self._seen: set[tuple[str, ...]] = set()
-        self._folder = f"searches/{self._search.key}"
-        self._noted: dict[str, list[str]] = {}
-        """The files of each candidate's point, by its number, earliest first."""
-        for file in store.files.sealed(self._folder):
-            if file.whole:
-                self._noted.setdefault(file.parts[0], []).append(file.path)
+    def propose(self, candidates: Sequence[Candidate]) -> Point | None:
+        """Gives the next point, or None when no new one is left. It follows from these candidates alone."""
+        return next(filter(self._is_new, self._proposals(candidates)), None)
 
-    def ask(self) -> Candidate | None:
-        """Gives the next candidate, or None when the space has no new point left."""
-        number = len(self._trials)
-        point = self._noted_point(number)
-        if point is None:
-            point = next(filter(self._is_new, self._proposals(number)), None)
-            if point is None:
-                return None
-            self._store.create()
-            self._store.files.seal(f"{self._folder}/{number}.{stamp()}", "json", json.dumps(point).encode())
-        point = {name: point[name] for name in self._search.space.values}
-        self._seen.add(self._planner.identity(point))
-        self.study.enqueue_trial(point)
-        self._trials.append(self.study.ask(self._distributions))
-        return Candidate(number, point)
+    def _parameter(self, name: str, space: int) -> str:
+        """Names a setting for Optuna. Spaces that give it the same values share what is learned about it."""
+        return name if len(set(_dimensions(self._search, name))) == 1 else f"{name} in space {space}"
 
-    def tell(self, candidate: Candidate) -> None:
-        """Tells TPE how a candidate ended."""
-        trial = self._trials[candidate.number]
+    def _trial(self, candidate: Candidate) -> FrozenTrial:
+        index = next(i for i, space in enumerate(self._spaces) if holds(space, candidate.point))
+        params = {_SPACE: index}
+        known = {_SPACE: _distribution(self._which)}
+        for name, dimension in self._spaces[index].items():
+            params[self._parameter(name, index)] = candidate.point[name]
+            known[self._parameter(name, index)] = _distribution(dimension)
         standing = candidate.standing
         if not standing:
-            self.study.tell(trial, state=TrialState.FAIL)
-            return
-        trial.set_constraint(CONSTRAINT, standing.shortfall)
-        values = objectives(standing, self._search)
-        if not candidate.stopped_early:
-            self.study.tell(trial, values)
-            return
-        if len(values) == 1:  # Optuna has no intermediate values for several objectives
-            trial.report(values[0], candidate.seeds)
-        self.study.tell(trial, state=TrialState.PRUNED)
+            state = TrialState.FAIL if candidate.standings else TrialState.RUNNING
+            return optuna.create_trial(state=state, params=params, distributions=known)
+        return optuna.create_trial(
+            values=objectives(standing, self._search),
+            params=params,
+            distributions=known,
+            constraints={CONSTRAINT: standing.shortfall},
+        )
 
-    def _noted_point(self, number: int) -> Point | None:
-        """Gives the point that an earlier command noted. A damaged one is proposed again, and noted anew."""
-        for path in self._noted.get(str(number), ()):
-            try:
-                point = json.loads(self._store.files.unseal(path))
-            except (Damaged, FileNotFoundError) as error:
-                tell([str(error)])
-                continue
-            return point if self._is_new(point) else None
-        return None
-
-    def _is_new(self, point: Point) -> bool:
-        try:
-            return self._planner.identity(point) not in self._seen
-        except InputError:  # such as attention with a tree
-            return False
-
-    def _proposals(self, number: int) -> Iterator[Point]:
-        """Yields TPE's points, then random ones, then all. They follow from the number and the results told so far."""
-        rng = random.Random(digest([self._search.sampler_seed, number]))
-        for _ in range(_TPE_TRIES):
-            self.study.sampler = optuna.samplers.TPESampler(
-                seed=rng.getrandbits(32), n_startup_trials=max(self._search.batch, _LEAST_RANDOM_POINTS)
-            )
-            trial = self.study.ask(self._distributions)
-            # A proposal is yet to be rounded and checked. TPE ignores failed trials, so it leaves no trace.
-            self.study.tell(trial, state=TrialState.FAIL)
-            yield {name: dimension.tidy(trial.params[name]) for name, dimension in self._space.items()}
+    def _proposals(self, candidates: Sequence[Candidate]) -> Iterator[Point]:
+        """Yields the sampler's points, then random ones, and then all."""
+        search = self._search
+        rng = random.Random(digest([search.sampler_seed, len(candidates)]))
+        study = optuna.create_study(directions=["maximize"] * len(objective_names(search)))
+        study.add_trials(map(self._trial, candidates))
+        for _ in range(_SAMPLER_TRIES):
+            study.sampler = self._make(rng.getrandbits(32), max(search.batch, _LEAST_RANDOM_POINTS))
+            trial = study.ask()
+            index = _suggest(trial, _SPACE, self._which)
+            point = {
+                name: dimension.tidy(_suggest(trial, self._parameter(name, index), dimension))
+                for name, dimension in self._spaces[index].items()
+            }
+            study.tell(trial, state=TrialState.FAIL)  # Samplers ignore failed trials, so it leaves no trace.
+            yield point
         for _ in range(_RANDOM_TRIES):
-            yield draw(self._space, rng)
-        if size(self._space) <= _MOST_LISTED:
-            for values in product(*(dimension.values for dimension in self._space.values())):
-                yield dict(zip(self._space, values, strict=True))
+            yield draw(rng.choice(self._spaces), rng)
+        for space in self._spaces:
+            if size(space) <= _MOST_LISTED:
+                for values in product(*(dimension.values for dimension in space.values())):
+                    yield dict(zip(space, values, strict=True))

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -33,6 +33,9 @@ class Choices:
 
     def tidy(self, value: Any) -> Any:
         return value
+
+    def holds(self, value: Any) -> bool:
+        return value in self.values
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,9 @@ class Range:
         digits = _DIGITS + max(0, int(math.log10(self.high / (self.high - self.low))))
         return min(max(float(f"{value:.{digits}g}"), self.low), self.high)
 
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, int | float) and self.tidy(value) == value
+
 
 Dimension = Choices | Range
 
@@ -86,6 +92,24 @@ def size(space: Mapping[str, Dimension]) -> float:
 
 def draw(space: Mapping[str, Dimension], rng: random.Random) -> Point:
     return {name: dimension.draw(rng) for name, dimension in space.items()}
+
+
+def holds(space: Mapping[str, Dimension], point: Point) -> bool:
+    return space.keys() == point.keys() and all(space[name].holds(value) for name, value in point.items())
+
+
+def merged(dimensions: Sequence[Dimension], tried: Iterable[Any]) -> Dimension:
+    """Gives one dimension for a setting that several spaces have, which holds the values that were `tried`."""
+    if len(set(dimensions)) == 1:
+        return dimensions[0]
+    ranges = [each for each in dimensions if isinstance(each, Range)]
+    choices = [value for each in dimensions if isinstance(each, Choices) for value in each.values]
+    if not ranges or None in choices:
+        return Choices(tuple(dict.fromkeys([*choices, *tried])))
+    ends = [*choices, *(end for each in ranges for end in (each.low, each.high))]
+    whole = ranges[0].whole
+    log = min(ends) > 0 and all(each.log for each in ranges)
+    return Range(min(ends), max(ends), 1 if whole else None, log, whole)
 
 
 def _range(name: str, node: Node, reader: Reader) -> Range:
@@ -115,7 +139,15 @@ def _range(name: str, node: Node, reader: Reader) -> Range:
     return replace(found, high=found.at(int(found.count) - 1))
 
 
-def read_space(node: Node, reader: Reader) -> Given:
+def read_spaces(node: Node, reader: Reader) -> tuple[Given, ...]:
+    """Reads one space, or a list of them. In a list, a space may fix a setting by giving it one value."""
+    if not node.is_list:
+        return (_space(node, reader, may_fix=False),)
+    items = node.items("List the spaces, as in `space: [{cell: gru, layers: [1, 2]}, {cell: tree}]`.")
+    return tuple(_space(item, reader, may_fix=True) for item in items)
+
+
+def _space(node: Node, reader: Reader, may_fix: bool) -> Given:
     """Reads each setting's `Dimension`."""
     space = Given()
     named = reader.named(node, "Write a space as `name: [choices]` or `name: {from: 1, to: 9}`.")
@@ -123,7 +155,8 @@ def read_space(node: Node, reader: Reader) -> Given:
         if isinstance(dimension.value, Mapping):
             space.values[name] = _range(name, dimension, reader)
         else:
-            values = (cell_value({name: reader.value(name, item)}, name) for item in dimension.items(_WANTED))
+            items = [dimension] if may_fix and not dimension.is_list else dimension.items(_WANTED)
+            values = (cell_value({name: reader.value(name, item)}, name) for item in items)
             space.values[name] = Choices(tuple(dict.fromkeys(values)))
         space.places[name] = dimension.place
     if not space.values:

@@ -1,11 +1,12 @@
 """The study in Optuna's own storage, for optuna-dashboard. It is a mirror: the search never reads it."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
 import optuna
+from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from hiersweep.atomic import replacing
@@ -22,23 +23,27 @@ from hiersweep.orchestrator.store.databases import sqlite_address
 from hiersweep.orchestrator.store.store import Store
 
 
-def _trial(candidate: Candidate, search: Search) -> FrozenTrial:
+def _trial(
+    candidate: Candidate, search: Search, distributions: Mapping[str, BaseDistribution]
+) -> FrozenTrial:
     standing = candidate.standing
     notes: dict[str, Any] = {
         "candidate": candidate.number,
         "state": candidate.state,
         "seeds": candidate.seeds,
+        "taught": candidate.taught,
     }
-    known: dict[str, Any] = {"params": candidate.point, "distributions": distributions_of(search)}
+    own = {name: distributions[name] for name in candidate.point}
+    known: dict[str, Any] = {"params": candidate.point, "distributions": own}
     if not standing:
         return optuna.create_trial(state=TrialState.FAIL, user_attrs=notes, **known)
     for task in search.tasks:
         notes |= {
-            f"{task} gen (search half)": standing.gen[task],
+            f"{task} {search.metric} (search half)": standing.gen[task],
             f"{task} {search.constraint}": standing.test[task],
         }
     return optuna.create_trial(
-        state=TrialState.PRUNED if candidate.stopped_early else TrialState.COMPLETE,
+        state=TrialState.COMPLETE if candidate.has_all_seeds else TrialState.PRUNED,
         values=objectives(standing, search),
         constraints={CONSTRAINT: standing.shortfall},
         user_attrs=notes,
@@ -46,8 +51,12 @@ def _trial(candidate: Candidate, search: Search) -> FrozenTrial:
     )
 
 
+def _content(trial: FrozenTrial) -> tuple[Any, ...]:
+    return trial.params, trial.distributions, trial.user_attrs
+
+
 class StudyMirror:
-    """Copies candidates to Optuna's storage. Each is added whole once it has ended, so a kill leaves none RUNNING."""
+    """Copies candidates to Optuna's storage. One that may get more seeds stands as PRUNED, never as RUNNING."""
 
     def __init__(self, search: Search, store: Store) -> None:
         self._search = search
@@ -58,8 +67,9 @@ class StudyMirror:
         self._warned = False
 
     def sync(self, candidates: Sequence[Candidate]) -> None:
+        distributions = distributions_of(self._search, candidates)
         try:
-            self._sync([_trial(candidate, self._search) for candidate in candidates])
+            self._sync([_trial(candidate, self._search, distributions) for candidate in candidates])
         except Exception as error:  # whatever is wrong with the database, the search goes on
             if not self._warned:
                 cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
@@ -92,7 +102,7 @@ class StudyMirror:
         kept = study.get_trials(deepcopy=False)
         in_order = all(trial.user_attrs.get("candidate") == trial.number for trial in kept)
         pairs = zip(kept, trials, strict=False)
-        if not in_order or any((a.params, a.user_attrs) != (b.params, b.user_attrs) for a, b in pairs):
+        if not in_order or any(_content(a) != _content(b) for a, b in pairs):
             optuna.delete_study(study_name=self.name, storage=self._storage or self.url)
             study = self._open()
             kept = []

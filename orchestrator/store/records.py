@@ -26,7 +26,7 @@ class Record:
 
     run_id: str
     status: str
-    """It is `finished`, `diverged` or `failed`. Only a finished run has metrics, and only a failed one an error."""
+    """It is `finished`, `diverged`, `abandoned` or `failed`. Only a finished run has metrics."""
     settings: dict[str, Any]
     data_key: str
     provenance: dict[str, Any] = field(default_factory=dict)

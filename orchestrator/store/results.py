@@ -11,7 +11,7 @@ from hiersweep.orchestrator.store import bundles
 from hiersweep.orchestrator.store.files import NAMES_PER_REQUEST, Files, Sealed, stamp
 from hiersweep.orchestrator.store.records import Record, attempt
 
-COMPLETE = ("finished", "diverged")
+COMPLETE = ("finished", "diverged", "abandoned")
 _SHARDS = 256
 _FEW_SHARDS = 4
 _MOST_PAGES = 32
@@ -58,7 +58,7 @@ def by_run(files: Iterable[Sealed]) -> dict[str, list[Sealed]]:
 
 
 class EndedRuns:
-    """The runs of a store that have finished, diverged or failed."""
+    """The runs of a store that have ended, in whatever way."""
 
     def __init__(self, files: Files) -> None:
         self._files = files

@@ -8,6 +8,7 @@ from hiersweep.orchestrator.analysis.stats.intervals import median_interval
 from hiersweep.orchestrator.analysis.stats.sequences import sequence_interval
 from hiersweep.orchestrator.config.replicates import are_independent
 from hiersweep.orchestrator.store.records import LEARNED
+from hiersweep.orchestrator.store.results import COMPLETE
 from hiersweep.orchestrator.tracking.updates import CURVES, Mirrored
 
 RANK_SCORE = "rank_score"
@@ -36,9 +37,7 @@ def summary_figures(runs: Sequence[Mirrored], verdict: str | None, adaptive: boo
     Runs that share a seed of some kind get no interval here. The report has one that allows for that.
     """
     statuses = [run.tags.get("status") for run in runs]
-    figures: dict[str, float] = {
-        f"runs_{status}": statuses.count(status) for status in ("finished", "diverged", "failed")
-    }
+    figures: dict[str, float] = {f"runs_{status}": statuses.count(status) for status in (*COMPLETE, "failed")}
     finished = [run for run in runs if run.tags.get("status") == "finished"]
     figures["runs_learned"] = [run.tags.get("learned") for run in finished].count("true")
     interval_of = sequence_interval if adaptive else median_interval

@@ -31,6 +31,7 @@ _MLFLOW_STATUS = {
     "failed": "FAILED",
     "finished": "FINISHED",
     "diverged": "FINISHED",
+    "abandoned": "FINISHED",
 }
 _MEASURES = ("steps", "best_step", "dev_exact", "dev_loss", "skill", "shots_seen")
 _LONGEST_ERROR = 2000

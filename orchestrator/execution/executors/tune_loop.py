@@ -77,7 +77,10 @@ class TuneLoop(threading.Thread):
         free = self.slots - len(self._running)
         if more and self._may_refill and free > 0 and not self._waiting and not self.interrupted:
             self._may_refill = False
-            self._waiting.extend(more(free))
+            try:
+                self._waiting.extend(more(free))
+            except Exception as error:  # Tune would hide it, and end the workers without a checkpoint.
+                self.error = error
 
     def start_trial(self, trial_id: str) -> dict[str, str] | None:
         """Returns the next job as a trial's configuration, or None while none waits or every slot is taken."""

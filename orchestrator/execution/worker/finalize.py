@@ -141,7 +141,7 @@ def finish(
     provenance: dict[str, Any],
     keep_weights: bool,
 ) -> None:
-    """Scores a run and stores it. One that has diverged is not decoded, and keeps only its curve."""
+    """Scores a run and stores it. One that diverged or was abandoned is not decoded, and keeps only its curve."""
     extensions = run.parts.extensions
     names = [Path(extension.path).name for extension in extensions]
     record = Record(

@@ -18,6 +18,7 @@ from hiersweep.orchestrator.execution.worker.claim import Stopped
 from hiersweep.orchestrator.execution.worker.cpu_time import CpuAccount
 from hiersweep.orchestrator.execution.worker.failures import record_failure
 from hiersweep.orchestrator.execution.worker.store_writer import StoreWriter
+from hiersweep.orchestrator.results.skill import is_hopeless
 from hiersweep.orchestrator.store.series import CheckpointSeries
 from hiersweep.orchestrator.store.store import Store
 
@@ -93,11 +94,19 @@ class TrainingLoop:
         elif not self._next_to_decode():
             with self.account.charging(self.trainer.states):
                 self.trainer.advance(_SLICE_SECONDS, self.tick)
+            self._abandon_hopeless()
         self._report()
         self._hand_over()
         if places := self._next_to_decode():
             self._decode(places)
             self._hand_over()
+
+    def _abandon_hopeless(self) -> None:
+        """Ends the runs that have not begun to learn by their `abandon_step`. Training pauses at each evaluation."""
+        for run, state in zip(self.runs, self.trainer.states, strict=True):
+            if not state.ended and is_hopeless(run.settings, self.dataset, state.curve, state.step):
+                self.trainer.sync()
+                state.ended = "abandoned"
 
     def _report(self) -> None:
         self.report({run.id for place, run in enumerate(self.runs) if place not in self._unstored})

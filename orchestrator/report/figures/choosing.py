@@ -52,10 +52,10 @@ MAIN_VERB = {
 Groups = list[list[Figure]]
 
 
-def _states(rows: pl.DataFrame, but: str = "") -> list[str]:
+def _states(rows: pl.DataFrame, but: tuple[str, ...] = ()) -> list[str]:
     """Lists the states that these rows have, in the order of the legend."""
     present = set(rows["_state"])
-    return [state for state in STYLES if state in present and state != but]
+    return [state for state in STYLES if state in present and state not in but]
 
 
 class FigureChooser:
@@ -67,7 +67,7 @@ class FigureChooser:
         self.data = data
         self.summary = data["conditions"]
         factor, levels, _ = colouring(conditions)
-        states = _states(data["runs"], but="diverged")
+        states = _states(data["runs"], but=("diverged", "abandoned"))
         dense = data["runs"].height > DENSE
         self.look = FigureLook(states, width, dense, conditions.titles, factor, list(dict.fromkeys(levels)))
         self.rows = RowLabels(conditions.labels, self.look)

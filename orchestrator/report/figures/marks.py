@@ -29,6 +29,7 @@ STYLES = {
     NOT_LEARNED: (RED, CROSS),
     "finished": (BLUE, "square"),  # in a table without test_exact
     "diverged": ("#7b3294", CROSS),
+    "abandoned": (GREY, CROSS),
     PUBLISHED: (GOLD, "diamond"),
     DRAFT: (GOLD, "triangle-up"),
     LI: (GOLD, "square"),

@@ -122,6 +122,13 @@ def _stopping(runs: Wording) -> list[str]:
             early.say("It never did so before step {}.", "min_steps", unless=0),
         ]
     sentences.append(runs.say("Where the steps were limited, the limit was {}.", "max_steps"))
+    sentences.append(
+        runs.say(
+            "A run was abandoned, and has no scores, if by step {} its skill on the dev set had not reached {}.",
+            "abandon_step",
+            "abandon_below",
+        )
+    )
     finished = runs.where(pl.col("status") == "finished").runs
     if "steps" in finished.columns and finished["steps"].count():
         steps = finished["steps"].drop_nulls().cast(pl.Int64).to_list()

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from hiersweep.orchestrator.store.files import made
+from hiersweep.orchestrator.store.results import COMPLETE
 from hiersweep.orchestrator.store.store import Store
 
 _BY_RUN = ("records", "runs", "scores", "snapshots")
@@ -61,7 +62,7 @@ def listing(store: Store) -> dict[str, Any]:
                 "created": _date(sweep.stamps[0]),
                 "updated": _date(max([*sweep.stamps, *(entry.stamp for entry in entries)])),
                 "planned": len(sweep.runs),
-                **{status: statuses[status] for status in ("finished", "diverged", "failed")},
+                **{status: statuses[status] for status in (*COMPLETE, "failed")},
                 "bytes": sum(sizes[owner] for owner in (*sweep.runs, *sweep.datasets)),
             }
         )
