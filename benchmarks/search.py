@@ -35,9 +35,7 @@ SEEDS = 9
 EQUAL_SEEDS = (1, 3, SEEDS)
 SAMPLERS: dict[str, MakeSampler] = {
     "tpe": tpe,
-    "tpe-joint": lambda seed, first: optuna.samplers.TPESampler(
-        seed=seed, n_startup_trials=first, multivariate=True, group=True
-    ),
+    "tpe-default": lambda seed, first: optuna.samplers.TPESampler(seed=seed, n_startup_trials=first),
     "tpe-independent": lambda seed, first: optuna.samplers.TPESampler(
         seed=seed, n_startup_trials=first, multivariate=False
     ),

@@ -51,7 +51,11 @@ def fixed_settings(conditions: Conditions) -> dict[str, str]:
 
 def has_taught_runs(conditions: Conditions) -> bool:
     """Says whether the settings of some runs put examples on which the rules disagree into training."""
-    untaught: dict[str, set[object]] = {"evidence": {"ambiguous", None}, "shots": {0, None}, "deciding_share": {0, None}}
+    untaught: dict[str, set[object]] = {
+        "evidence": {"ambiguous", None},
+        "shots": {0, None},
+        "deciding_share": {0, None},
+    }
     runs = conditions.runs
     return any(name in runs.columns and set(runs[name]) - values for name, values in untaught.items())
 

@@ -1,6 +1,7 @@
 """Proposes points with an Optuna sampler, never the same runs twice."""
 
 import random
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import Any
@@ -28,8 +29,11 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
 def tpe(seed: int, random_trials: int) -> optuna.samplers.BaseSampler:
-    """Makes the sampler that did best in benchmarks/search.py."""
-    return optuna.samplers.TPESampler(seed=seed, n_startup_trials=random_trials)
+    """Makes the sampler that did best in benchmarks/search.py. It models jointly the settings that occur together."""
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        return optuna.samplers.TPESampler(
+            seed=seed, n_startup_trials=random_trials, multivariate=True, group=True
+        )
 
 
 def _distribution(dimension: Dimension) -> distributions.BaseDistribution:

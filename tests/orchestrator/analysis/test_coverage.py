@@ -38,7 +38,8 @@ def test_a_share():
 
 def test_the_worst_of_two_medians():
     for n in RUNS:
-        found = covers(map(worst_interval, np.random.default_rng(n).beta(0.3, 0.3, (1000, 2, n))), 0.5)
+        draws = np.random.default_rng(n).beta(0.3, 0.3, (1000, 2, n))
+        found = covers([worst_interval(samples, sequential=False) for samples in draws], 0.5)
         assert found >= LEAST if n >= 7 else found is None, n
 
 

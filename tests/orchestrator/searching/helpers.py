@@ -6,9 +6,9 @@ from pathlib import Path
 import optuna
 
 from hiersweep.orchestrator.execution.driver import Driver
-from hiersweep.orchestrator.searching.definition import adjust, read_search
 from hiersweep.orchestrator.searching.loop import run_search
 from hiersweep.orchestrator.searching.points import Planner
+from hiersweep.orchestrator.searching.reading import adjust, read_search
 from hiersweep.orchestrator.store.store import Store
 from tests.helpers import IN_PROCESS, TINY
 

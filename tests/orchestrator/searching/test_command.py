@@ -2,8 +2,11 @@
 
 import json
 from dataclasses import replace
+from wsgiref.util import setup_testing_defaults
 
+import optuna
 import polars as pl
+from optuna_dashboard import wsgi
 
 import hiersweep
 from hiersweep.orchestrator.searching.points import Planner
@@ -85,3 +88,20 @@ def test_the_page_fits_downloads_and_is_restored(undisturbed, visit, tmp_path):
     assert "began with the main auxiliary" in page.locator("#worked").inner_text()
     assert "whole gen sentences" in page.locator("#opening").inner_text()
     assert {"confirmation", "history"} <= check_page(page, visit)
+
+
+def test_optuna_dashboard_finds_the_trials(undisturbed):
+    app = wsgi(optuna.storages.RDBStorage(undisturbed.found.study.url))
+
+    def get(path):
+        request = {"PATH_INFO": path}
+        setup_testing_defaults(request)
+        return json.loads(b"".join(app(request, lambda *response: None)))
+
+    [study] = get("/api/studies")["study_summaries"]
+    assert study["study_name"] == undisturbed.found.study.name
+    trials = get(f"/api/studies/{study['study_id']}")["trials"]
+    for trial, candidate in zip(trials, undisturbed.found.candidates, strict=True):
+        assert trial["values"] == [candidate.standing.worst] and trial["state"].lower() == candidate.state
+        params = {each["name"]: each["param_external_value"] for each in trial["params"]}
+        assert params == {name: str(value) for name, value in candidate.point.items()}

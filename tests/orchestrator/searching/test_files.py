@@ -18,10 +18,31 @@ def read(folder, text, **flags):
 
 @pytest.mark.parametrize("name", bundled(FOLDER))
 @pytest.mark.parametrize("quick", [False, True])
-def test_the_bundled_searches_put_sequential_models_to_both_tasks(name, quick):
-    search = planner_of(name, quick=quick).search
-    assert search.tasks == ("question", "tense") and "tree" not in search.space.values["cell"].values
-    assert search.min_test_exact == (0 if quick else 0.9)
+def test_the_bundled_searches_have_no_trees_and_no_deciding_examples(name, quick):
+    planner = planner_of(name, quick=quick)
+    assert planner.notes == [] and planner.search.min_test_exact == (0 if quick else 0.9)
+    for run in planner.sample():
+        assert "tree" not in (run.settings.get("encoder"), run.settings.get("decoder"))
+        assert (run.data.evidence, run.data.withhold) == ("ambiguous", "strict")
+        assert not run.data.shots and not run.data.deciding_share
+
+
+def test_a_search_of_the_last_release_keeps_its_key_and_so_its_stored_points():
+    assert planner_of("hierarchical_small").search.key == "2d84cd3117b22e84"
+
+
+def test_each_space_of_a_list_has_its_own_settings_and_ranges(tmp_path):
+    spaces = (
+        "space:\n- {cell: gru, hidden_size: [8, 16]}\n- {cell: transformer, hidden_size: 32, heads: [1, 2]}\n"
+    )
+    runs = read(tmp_path, START + spaces).sample()
+    found = {tuple(run.settings.get(name) for name in ("cell", "hidden_size", "heads")) for run in runs}
+    assert found == {("gru", 8, None), ("gru", 16, None), ("transformer", 32, 1), ("transformer", 32, 2)}
+
+
+@pytest.mark.parametrize("text", ["tasks: tense", "tasks: [Tense]", "base: {task: tense}"])
+def test_one_task_may_be_written_in_any_of_these_ways(tmp_path, text):
+    assert read(tmp_path, f"budget: 4\n{CELLS}{text}\n").search.tasks == ("tense",)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +72,9 @@ def test_the_bundled_searches_put_sequential_models_to_both_tasks(name, quick):
         (CELLS + "seeds: [0, 1]", 4, "`seeds` is a whole number"),
         (CELLS + "prune: {after: 9}", 4, "has only 5 seeds"),
         (CELLS + "confirm: {seed: 9}", 4, "Did you mean 'seeds'?"),
+        (CELLS + "metric: test_exact", 4, "one column that scores gen examples"),
+        ("space: {abandon_step: [5, 9]}", 3, "Put it in `base`"),
+        ("space:\n- {cell: gru}\n- {cell: lstm, hiden_size: 8}", 5, "Did you mean 'hidden_size'?"),
         (CELLS + "grid: {}", 4, "'grid' is not known here"),
     ],
 )
@@ -80,7 +104,7 @@ def test_set_takes_a_setting_out_of_the_space_and_starts_another_study():
         planner_of("hierarchical"),
         planner_of("hierarchical", overrides={"cell": "lstm", "task": "tense"}),
     )
-    assert whole.search.space.values.keys() - fixed.search.space.values.keys() == {"cell"}
+    assert whole.search.varied.keys() - fixed.search.varied.keys() == {"cell"}
     [run] = fixed.runs({"hidden_size": 40}, [0])
     assert [run.settings[name] for name in ("cell", "task", "hidden_size")] == ["lstm", "tense", 40]
     assert fixed.search.key != whole.search.key == planner_of("hierarchical", budget=999).search.key

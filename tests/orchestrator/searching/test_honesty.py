@@ -8,7 +8,8 @@ import pytest
 from hiersweep import grammar
 from hiersweep.orchestrator.searching.definition import FIRST_FRESH_SEED
 from hiersweep.orchestrator.searching.halves import Half, half_of
-from hiersweep.orchestrator.searching.summary import console_text, summarize_search
+from hiersweep.orchestrator.searching.summary import summarize_search
+from hiersweep.orchestrator.searching.wording import console_text
 from hiersweep.orchestrator.store import tables
 from hiersweep.orchestrator.store.store import Store
 from tests.orchestrator.searching.helpers import search
@@ -69,7 +70,7 @@ def test_the_same_forgery_in_the_search_half_does_reach_it(undisturbed, tmp_path
     )
     points = [[candidate.point for candidate in found.candidates] for found in (undisturbed.found, after)]
     assert points[0][:6] == points[1][:6] and points[0][6:] != points[1][6:]
-    assert max(candidate.first.worst for candidate in after.candidates) == 1
+    assert max(candidate.standings[0].worst for candidate in after.candidates) == 1
     assert after.confirmations[0].standing.worst < 1
 
 

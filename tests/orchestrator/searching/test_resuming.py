@@ -9,7 +9,8 @@ import pytest
 import hiersweep
 from hiersweep import Note
 from hiersweep.orchestrator.searching.report import write_search_report
-from hiersweep.orchestrator.searching.summary import console_text, summarize_search
+from hiersweep.orchestrator.searching.summary import summarize_search
+from hiersweep.orchestrator.searching.wording import console_text
 from hiersweep.orchestrator.store.store import Store
 from tests.helpers import PLAIN, finish, start, wait_for
 from tests.orchestrator.searching.helpers import mirrored, search, search_file
