@@ -1,5 +1,6 @@
 """The figures of a search's report."""
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -16,6 +17,7 @@ from hiersweep.orchestrator.searching.importances import TOP_SHARE
 from hiersweep.orchestrator.searching.labels import joined_labels
 
 WORST = "worst task"
+Limits = tuple[float, float]
 
 # The kinds of mark in the figure of the confirmation.
 SEED = "one fresh seed"
@@ -40,11 +42,18 @@ def _panel_width(targets: list[str]) -> int:
     return min(320, 570 // len(targets) - 20)
 
 
-def _score(channel: Any, field: str, title: str) -> Any:
-    """Encodes a field on an axis from 0 to 1, which grows if the values lie outside it."""
-    return (
-        channel(f"{field}:Q", title=title).scale(domain={"unionWith": [0, 1]}, nice=False).axis(tickCount=5)
-    )
+def limits(table: pl.DataFrame, columns: Sequence[str]) -> Limits:
+    """Gives the ends of an axis for these columns. They are 0 and 1, unless values lie outside."""
+    values = [0.0, 1.0, *(value for column in columns for value in table[column].drop_nulls())]
+    return min(values), max(values)
+
+
+def _gen_limits(search: Search, trials: pl.DataFrame) -> Limits:
+    return limits(trials, [f"gen_{place}" for place in range(len(search.tasks))])
+
+
+def _score(channel: Any, field: str, title: str, ends: Limits = (0, 1)) -> Any:
+    return channel(f"{field}:Q", title=title).scale(domain=list(ends), nice=False).axis(tickCount=5)
 
 
 def _candidates(x: Any, y: Any, trials: pl.DataFrame, labels: str = "") -> Any:
@@ -60,10 +69,10 @@ def _candidates(x: Any, y: Any, trials: pl.DataFrame, labels: str = "") -> Any:
     return points + texts.encode(x, y, text=f"{labels}:N")
 
 
-def _pixels(values: pl.Series, length: int) -> pl.Series:
-    """Gives where values lie on an axis of `_score`."""
-    known = [0.0, 1.0, *values.drop_nulls()]
-    return values.cast(pl.Float64) * length / (max(known) - min(known))
+def _pixels(values: pl.Series, length: int, ends: Limits) -> pl.Series:
+    """Gives where values lie on an axis of this length."""
+    low, high = ends
+    return (values.cast(pl.Float64) - low) * length / (high - low)
 
 
 def _labels(trials: pl.DataFrame, name: str, x: pl.Series, y: pl.Series) -> pl.Series:
@@ -74,13 +83,14 @@ def _labels(trials: pl.DataFrame, name: str, x: pl.Series, y: pl.Series) -> pl.S
 
 def with_labels(trials: pl.DataFrame, search: Search) -> pl.DataFrame:
     """Adds to the table of candidates a column of the finalists' numbers for each figure that shows them."""
+    ends = _gen_limits(search, trials)
     width, height = _HISTORY_SIZE
     in_order = trials["candidate"] * (width - 2 * _PADDING) / max(trials.height - 1, 1)
-    columns = [_labels(trials, "label_history", in_order, _pixels(trials["search_figure"], height))]
+    columns = [_labels(trials, "label_history", in_order, _pixels(trials["search_figure"], height, ends))]
     width, height = _TRADE_OFF_SIZE
     for i, j in combinations(range(len(search.tasks)), 2):
-        x = _pixels(trials[f"gen_{i}"], width)
-        columns.append(_labels(trials, f"label_{i}_{j}", x, _pixels(trials[f"gen_{j}"], height)))
+        x = _pixels(trials[f"gen_{i}"], width, ends)
+        columns.append(_labels(trials, f"label_{i}_{j}", x, _pixels(trials[f"gen_{j}"], height, ends)))
     return trials.with_columns(columns)
 
 
@@ -90,11 +100,12 @@ def history(search: Search, trials: pl.DataFrame) -> list[Figure]:
     x = alt.X("candidate:Q").axis(tickMinStep=1, format="d", labelExpr=whole, grid=False)
     x = x.scale(nice=False, padding=_PADDING)
     several = len(search.tasks) > 1
+    ends = _gen_limits(search, trials)
     score = f"median {in_words(search.metric, {})}"
     title = f"worst task's {score}" if several else score
     best = data("trials").mark_line(interpolate="step-after", color=BLUE, strokeWidth=1.5)
-    chart = best.encode(x, _score(alt.Y, "best_so_far", title))
-    chart += _candidates(x, _score(alt.Y, "search_figure", title), trials, "label_history")
+    chart = best.encode(x, _score(alt.Y, "best_so_far", title, ends))
+    chart += _candidates(x, _score(alt.Y, "search_figure", title, ends), trials, "label_history")
     caption = (
         "Candidates in the order tried. The line follows the best complete one, and the finalists are numbered. "
         "A model that did not learn can score by chance, and never counts."
@@ -102,7 +113,7 @@ def history(search: Search, trials: pl.DataFrame) -> list[Figure]:
     figures = [Figure("history", "Objective", caption, chart, _NOT_CONFIRMED)]
     if several:
         for place, task in enumerate(search.tasks):
-            chart = _candidates(x, _score(alt.Y, f"gen_{place}", f"{task}: {score}"), trials)
+            chart = _candidates(x, _score(alt.Y, f"gen_{place}", f"{task}: {score}", ends), trials)
             caption = f"Each candidate's median on {task} alone."
             figures.append(Figure(f"history_{place}", task, caption, chart, _NOT_CONFIRMED))
     constraint = search.constraint
@@ -123,12 +134,13 @@ def history(search: Search, trials: pl.DataFrame) -> list[Figure]:
 def trade_offs(search: Search, trials: pl.DataFrame) -> list[Figure]:
     """Draws each pair of tasks against each other."""
     figures = []
+    ends = _gen_limits(search, trials)
     score = f"median {in_words(search.metric, {})}"
     width, height = _TRADE_OFF_SIZE
     ring = data("trials").transform_filter("datum.on_front").mark_point(size=220, color=INK, strokeWidth=1)
     for (i, first), (j, second) in combinations(enumerate(search.tasks), 2):
-        x = _score(alt.X, f"gen_{i}", f"{first}: {score}")
-        y = _score(alt.Y, f"gen_{j}", f"{second}: {score}")
+        x = _score(alt.X, f"gen_{i}", f"{first}: {score}", ends)
+        y = _score(alt.Y, f"gen_{j}", f"{second}: {score}", ends)
         chart = ring.encode(x, y) + _candidates(x, y, trials, f"label_{i}_{j}")
         caption = (
             "A candidate that scores high on both tasks lies at the top right. Rings mark the Pareto front of the "
@@ -159,13 +171,13 @@ def importance(targets: list[str], settings: list[str]) -> Figure:
     )
 
 
-def confirmation(search: Search, labels: list[str], targets: list[str]) -> Figure:
+def confirmation(search: Search, labels: list[str], targets: list[str], ends: Limits) -> Figure:
     """Draws each finalist's fresh seeds, their median and the search's own figure."""
 
     def marks(kind: str, field: str = "value") -> alt.Chart:
         chart = alt.Chart().transform_filter(alt.FieldEqualPredicate(field="kind", equal=kind))
         return chart.encode(
-            _score(alt.X, field, in_words(search.metric, {})), alt.Y("label:N", title=None, sort=labels)
+            _score(alt.X, field, in_words(search.metric, {}), ends), alt.Y("label:N", title=None, sort=labels)
         )
 
     layers = alt.layer(

@@ -121,7 +121,7 @@ def _confirmation(found: Findings, summary: Row, data: Datasets) -> list[Block]:
     if summary["sequential"]:
         caption += " They allow for seeds having been added until the verdict was clear."
     settings = [Text(f"Candidate {f['candidate']}: {describe(f['settings'])}.") for f in summary["finalists"]]
-    chart = figures.confirmation(search, labels, targets)
+    chart = figures.confirmation(search, labels, targets, figures.limits(data["marks"], ["value"]))
     return [[chart], TableBlock("finalists", columns, caption), *settings]
 
 

@@ -19,7 +19,7 @@ SECTIONS = {
     "min_test_exact": 0,
     "seeds": 2,
     "prune": {"after": 1, "keep": 0.75},
-    "budget": 9,
+    "budget": 12,
     "batch": 3,
     "confirm": {"candidates": 2, "seeds": 2},
 }

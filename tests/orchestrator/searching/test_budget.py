@@ -13,8 +13,9 @@ from tests.helpers import IN_PROCESS, PLAIN, ROOT, json_command, tiny
 from tests.orchestrator.searching.helpers import search_file
 
 LEARNABLE = {
-    "hidden_size": 32, "attention": "content", "teacher_forcing": 1, "batch_size": 16, "max_steps": 400,
-    "eval_every": 100, "max_source_length": 6, "train_size": 2000, "dev_size": 40, "test_size": 40,
+    "hidden_size": 32, "attention": "location", "bidirectional": True, "teacher_forcing": 1, "batch_size": 32, "max_steps": 400,
+    "eval_every": 100, "max_source_length": 12, "train_size": 2000, "dev_size": 40, "test_size": 40,
+    "learning_rate": 0.01, "clip_norm": 1,
 }  # fmt: skip
 HOPELESS = 1e-6
 WAITING = """
@@ -66,7 +67,7 @@ def test_a_search_abandons_halfway_and_confirms_with_whole_runs(hs, tmp_path):
         "prune": None,
         "confirm": {"seeds": 1},
     }
-    path = search_file(tmp_path, LEARNABLE | {"max_source_length": 12}, min_test_exact=0.1, **sections)
+    path = search_file(tmp_path, LEARNABLE, min_test_exact=0.1, **sections)
     found = hs("search", path, "--out", "report", "--no-figures", *PLAIN)
     trials = {each["settings"]["learning_rate"]: (each["state"], each["abandoned"]) for each in found.trials}
     assert trials == {HOPELESS: ("did not learn", 1), 0.01: ("complete", 0)}
@@ -79,7 +80,7 @@ def test_a_search_abandons_halfway_and_confirms_with_whole_runs(hs, tmp_path):
     assert hiersweep.load_runs(found.winner)["run_id"].to_list() == [runs["run_id"][-1]]
 
     hs("report", "tiny", "--out", "all", "--no-figures")
-    conditions = pl.read_csv("all/conditions.csv")
+    conditions = pl.read_csv("all/summary.csv")
     assert sorted(conditions["finished", "abandoned"].rows()) == [(0, 1), (1, 0), (1, 0)]
 
 

@@ -55,11 +55,13 @@ def test_a_larger_budget_extends_a_search_even_from_the_middle_of_a_batch(undist
     store = tmp_path / "store"
     shutil.copytree(undisturbed.store, store, ignore=shutil.ignore_patterns("searches", "optuna.db"))
     short = search(undisturbed.path, store, undisturbed.options, budget=7)
-    assert short.candidates == undisturbed.found.candidates[:7] and len(mirrored(store)) == 7
+    assert [c.point for c in short.candidates] == [c.point for c in undisturbed.found.candidates[:7]]
+    assert len(mirrored(store)) == 7
+    assert search(undisturbed.path, store, undisturbed.options).candidates == undisturbed.found.candidates
 
-    longer = search(undisturbed.path, store, undisturbed.options, budget=11)
-    assert longer.candidates[:9] == undisturbed.found.candidates
-    assert len({tuple(params.items()) for _, _, params, *_ in mirrored(store)}) == 11
+    longer = search(undisturbed.path, store, undisturbed.options, budget=14)
+    assert [c.point for c in longer.candidates[:12]] == [c.point for c in undisturbed.found.candidates]
+    assert len({tuple(params.items()) for _, _, params, *_ in mirrored(store)}) == 14
     searched = {score.seed for candidate in longer.candidates for score in candidate.scores}
     assert searched.isdisjoint(score.seed for each in longer.confirmations for score in each.scores)
 

@@ -12,22 +12,23 @@ from tests.helpers import PLAIN
 from tests.orchestrator.searching.helpers import search_file
 
 ONE_SEED = {"seeds": 1, "prune": None, "confirm": {"candidates": 3, "seeds": 1}}
-LEARNS_FROM_DECIDING_EXAMPLES = {
-    "hidden_size": 32, "attention": "content", "batch_size": 16, "max_steps": 200, "eval_every": 200,
-    "max_source_length": 14, "train_size": 2000, "gen_size": 200,
-}  # fmt: skip
+CLASSIFIER = {
+    "form": "classification",
+    "hidden_size": 32,
+    "batch_size": 32,
+    "max_steps": 100,
+    "train_size": 2000,
+}
 
 
 def first_sentences(visit, tmp_path):
     page = visit(tmp_path / "report" / "index.html")
-    return page.locator("main p").first.inner_text(), page.locator("main").inner_text()
+    return page.locator("main p:visible").first.inner_text(), page.locator("main").inner_text()
 
 
 def test_a_taught_winner_is_never_called_hierarchical(hs, tmp_path):
     sections = {"space": {"deciding_share": [0, 0.5]}, "seeds": 1, "prune": None}
-    path = search_file(
-        tmp_path, LEARNS_FROM_DECIDING_EXAMPLES, confirm={"candidates": 1, "seeds": 6}, **sections
-    )
+    path = search_file(tmp_path, CLASSIFIER, confirm={"candidates": 1, "seeds": 6}, **sections)
     found = hs("search", path, "--out", "report", "--no-figures", *PLAIN)
     best = found.confirmed
     assert best["settings"] == {"deciding_share": 0.5} and best["interval"][0] > 0.5
@@ -80,8 +81,8 @@ def test_a_tie_is_named_and_its_labels_do_not_overlap(hs, tmp_path):
         in (tmp_path / "report/index.html").read_text()
     )
     drawn = ElementTree.parse(tmp_path / "report/figures/trade_off_0_1.svg")
-    labels = [node.text for node in drawn.iter() if node.get("aria-roledescription") == "text mark"]
-    assert labels == ["0, 1, 2"]
+    [labels] = [node for node in drawn.iter() if node.get("class", "").startswith("mark-text role-mark")]
+    assert [label.text for label in labels] == ["0, 1, 2"]
 
 
 def test_every_point_keeps_its_number_and_no_two_labels_touch():
