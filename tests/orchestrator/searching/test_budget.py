@@ -13,8 +13,8 @@ from tests.helpers import IN_PROCESS, PLAIN, ROOT, json_command, tiny
 from tests.orchestrator.searching.helpers import search_file
 
 LEARNABLE = {
-    "hidden_size": 32, "attention": "location", "bidirectional": True, "teacher_forcing": 1, "batch_size": 32, "max_steps": 400,
-    "eval_every": 100, "max_source_length": 12, "train_size": 2000, "dev_size": 40, "test_size": 40,
+    "hidden_size": 32, "attention": "location", "bidirectional": True, "teacher_forcing": 1, "batch_size": 32,
+    "max_steps": 400, "eval_every": 100, "max_source_length": 12, "train_size": 2000, "dev_size": 40, "test_size": 40,
     "learning_rate": 0.01, "clip_norm": 1,
 }  # fmt: skip
 HOPELESS = 1e-6
