@@ -76,6 +76,8 @@ class Page:
     """What a reader must know before all else. It stands under the title."""
     taught: bool = False
     """Whether some runs were trained on examples that decide between the rules."""
+    score: str = "score"
+    """What the introduction calls the headline metric, which needs a fuller name if the page is about another."""
     tiles: list[tuple[str, str]] = field(default_factory=list)
     """The headline numbers, each as its value and what it is."""
     metrics: list[MetricChoice] = field(default_factory=list)

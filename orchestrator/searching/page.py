@@ -9,7 +9,7 @@ from hiersweep.orchestrator.report.page import Block, Column, Datasets, Page, Se
 from hiersweep.orchestrator.searching import figures, wording
 from hiersweep.orchestrator.searching.candidates import COMPLETE, PRUNED, by_task
 from hiersweep.orchestrator.searching.confirmation import TAUGHT
-from hiersweep.orchestrator.searching.definition import LOST_LOG_ODDS, Search
+from hiersweep.orchestrator.searching.definition import DEFAULT_METRIC, LOST_LOG_ODDS, Search
 from hiersweep.orchestrator.searching.halves import REPORTED
 from hiersweep.orchestrator.searching.importances import LEAST_CANDIDATES
 from hiersweep.orchestrator.searching.loop import Findings
@@ -168,6 +168,7 @@ def search_page(found: Findings, summary: Row, files: list[str]) -> Page:
         lead=" ".join(wording.lead(summary)),
         worked=list(found.worked.values()),
         taught=trials["taught"].any(),
+        score="score" if search.metric == DEFAULT_METRIC else in_words(DEFAULT_METRIC, {}),
         files=files,
         description=description,
         opening=[

@@ -61,7 +61,7 @@ def _none_learned(summary: Row) -> list[str]:
     if max(lowest) < LEARNED:
         return [
             f"No candidate learned the task: the highest median {name}{on_every_task(summary)} was "
-            f"{max(lowest):.3f}, so the gen scores may be chance."
+            f"{max(lowest):.3f}. Below {LEARNED:g}, gen scores may be chance, whatever the constraint allows."
         ]
     return []
 

@@ -80,6 +80,7 @@ def test_a_tie_is_named_and_its_labels_do_not_overlap(hs, tmp_path):
         "The best 3 candidates (0, 1 and 2) were tied at 0.000"
         in (tmp_path / "report/index.html").read_text()
     )
+    assert "run's hierarchical score is the share" in (tmp_path / "report/index.html").read_text()
     drawn = ElementTree.parse(tmp_path / "report/figures/trade_off_0_1.svg")
     [labels] = [node for node in drawn.iter() if node.get("class", "").startswith("mark-text role-mark")]
     assert [label.text for label in labels] == ["0, 1, 2"]
