@@ -66,7 +66,7 @@ def is_trainable(entry: Entry | None, before: Entry | None) -> bool:
     return entry.status not in COMPLETE and entry == before
 
 
-class Demand(Protocol):
+class RunDemand(Protocol):
     """What decides which runs are trained, as the store fills."""
 
     @property

@@ -13,13 +13,13 @@ from hiersweep.orchestrator.common.signals import Interrupts
 from hiersweep.orchestrator.config.plans import Plan
 from hiersweep.orchestrator.config.runs import Run
 from hiersweep.orchestrator.execution import preflight
-from hiersweep.orchestrator.execution.demand import Demand, WantedRuns, Workload
+from hiersweep.orchestrator.execution.demand import RunDemand, WantedRuns, Workload
 from hiersweep.orchestrator.execution.executors.cluster import RayCluster
 from hiersweep.orchestrator.execution.executors.embedded import EmbeddedRay
 from hiersweep.orchestrator.execution.executors.executor import Executor
 from hiersweep.orchestrator.execution.executors.in_process import InProcess
 from hiersweep.orchestrator.execution.executors.ray_library import running_ray
-from hiersweep.orchestrator.execution.feed import Feed, RunSource
+from hiersweep.orchestrator.execution.feed import Feed, RunChooser
 from hiersweep.orchestrator.execution.gpu_health.monitor import GpuMonitor
 from hiersweep.orchestrator.execution.options import Options
 from hiersweep.orchestrator.execution.progress import ProgressMonitor
@@ -88,15 +88,15 @@ class Driver:
         self._train_missing(plan, settler, before)
         return self._finish(counted_plan(plan, settler.standings()), ids, before)
 
-    def train_from(self, source: RunSource) -> Outcome:
-        """Trains what a source asks for, until it asks for no more."""
-        feed = Feed(self.store, source, self._admit)
+    def train_from(self, chooser: RunChooser) -> Outcome:
+        """Trains what a chooser asks for, until it asks for no more."""
+        feed = Feed(self.store, chooser, self._admit)
         missing = feed.needed({})
         self._begin(missing)
         if missing:
             reused = len(feed.runs) - len(missing)
-            self._train(source.plan([]).title, missing, reused, feed.before, feed, open_ended=True)
-        return self._finish(source.plan(list(feed.runs.values())), list(feed.runs), feed.before)
+            self._train(chooser.plan([]).title, missing, reused, feed.before, feed, open_ended=True)
+        return self._finish(chooser.plan(list(feed.runs.values())), list(feed.runs), feed.before)
 
     def _admit(self, plan: Plan, missing: list[Run]) -> None:
         self._prepare(plan, missing)
@@ -190,7 +190,7 @@ class Driver:
         runs: list[Run],
         reused: int,
         before: Mapping[str, Entry],
-        demand: Demand,
+        demand: RunDemand,
         open_ended: bool = False,
     ) -> None:
         assert self._executor

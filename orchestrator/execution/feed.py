@@ -14,7 +14,7 @@ HaveEnded = Callable[[Sequence[Run]], bool]
 """A function that says whether each of some runs has its record in the store."""
 
 
-class RunSource(Protocol):
+class RunChooser(Protocol):
     """What chooses runs by the results of earlier ones. Any one thread may be the caller."""
 
     def advance(self, have_ended: HaveEnded) -> Sequence[Run]:
@@ -28,17 +28,17 @@ class RunSource(Protocol):
 
 
 class Feed:
-    """A `Demand` that takes its runs from a source."""
+    """A `RunDemand` that takes its runs from a chooser."""
 
     is_adaptive = True
 
-    def __init__(self, store: Store, source: RunSource, admit: Callable[[Plan, list[Run]], None]) -> None:
+    def __init__(self, store: Store, chooser: RunChooser, admit: Callable[[Plan, list[Run]], None]) -> None:
         """`admit` gets each plan of new runs before any is trained, with those of them that the store lacks."""
         self._store = store
-        self._source = source
+        self._chooser = chooser
         self._admit = admit
         self.runs: dict[str, Run] = {}
-        """All that the source has asked for, and what was trained ahead."""
+        """All that the chooser has asked for, and what was trained ahead."""
         self.before: dict[str, Entry] = {}
         """The entry that each run had when it was first looked up."""
         self._index: dict[str, Entry] = {}
@@ -73,13 +73,13 @@ class Feed:
         new = list(self._unadmitted.values())
         if not new:
             return
-        self._admit(self._source.plan(new), list(filter(self._is_trainable, new)))
+        self._admit(self._chooser.plan(new), list(filter(self._is_trainable, new)))
         self.runs |= self._unadmitted
         self._unadmitted = {}
 
     def needed(self, index: Mapping[str, Entry]) -> list[Run]:
         self._index.update(index)
-        awaited = self._source.advance(self._have_ended)
+        awaited = self._chooser.advance(self._have_ended)
         self._ask_for(awaited)
         self._admit_new()
         return list(filter(self._is_trainable, awaited))
@@ -92,7 +92,7 @@ class Feed:
         if idle <= 0:
             return list(free)
         chosen = {run.id for run in free}
-        likely = [run for run in self._source.ahead() if run.id not in chosen and run.id not in taken]
+        likely = [run for run in self._chooser.ahead() if run.id not in chosen and run.id not in taken]
         self._look_up(likely)
         extra = list(filter(self._is_trainable, likely))[:idle]
         self._ask_for(extra)

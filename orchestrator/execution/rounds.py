@@ -9,7 +9,7 @@ from functools import partial
 from hiersweep.orchestrator.common.console import count, say
 from hiersweep.orchestrator.config.runs import Run
 from hiersweep.orchestrator.execution import preflight
-from hiersweep.orchestrator.execution.demand import Demand
+from hiersweep.orchestrator.execution.demand import RunDemand
 from hiersweep.orchestrator.execution.executors.executor import Executor
 from hiersweep.orchestrator.execution.gpu_health.monitor import GpuMonitor
 from hiersweep.orchestrator.execution.jobs import Job
@@ -36,7 +36,7 @@ class Rounds:
     executor: Executor
     gpus: GpuMonitor
     stop: threading.Event
-    demand: Demand
+    demand: RunDemand
     announce: Callable[[Sequence[Run]], None]
     """It is told of the runs that an adaptive demand adds."""
     _starts: Counter[tuple[str, int]] = field(default_factory=Counter)

@@ -47,7 +47,7 @@ class Findings:
 
 
 class _Loop:
-    """The `RunSource` of a search."""
+    """The `RunChooser` of a search."""
 
     def __init__(self, planner: Planner, driver: Driver) -> None:
         self._planner = planner

@@ -46,15 +46,9 @@ def test_a_sweep_prints_its_results_on_stdout_and_its_messages_on_stderr(folder)
 def test_status_counts_what_is_missing(folder):
     found = json_command("status", "tiny.yaml", "--seeds", 2, cwd=folder)
     assert [found[key] for key in ("planned", "finished", "running", "failed", "missing")] == [6, 3, 0, 0, 3]
-    assert command("status", cwd=folder).stdout.splitlines()[1].split() == [
-        "tiny",
-        "3",
-        "3",
-        "0",
-        "0",
-        "0",
-        "0",
-    ]
+    header, row = (line.split() for line in command("status", cwd=folder).stdout.splitlines())
+    others = dict.fromkeys(("diverged", "abandoned", "running", "failed", "missing"), "0")
+    assert dict(zip(header, row, strict=True)) == {"sweep": "tiny", "planned": "3", "finished": "3"} | others
 
 
 def test_the_report_has_a_row_for_each_planned_run(folder):
