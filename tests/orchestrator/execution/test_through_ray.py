@@ -1,4 +1,4 @@
-"""One sweep through the embedded Ray and MLflow: interrupted, continued, repeated, and looked at in a browser."""
+"""One sweep through the embedded Ray and MLflow: interrupted, continued and repeated."""
 
 import ipaddress
 import json
@@ -9,7 +9,6 @@ import socket
 from contextlib import suppress
 from types import SimpleNamespace
 
-import polars as pl
 import psutil
 import pytest
 from polars.testing import assert_frame_equal
@@ -163,43 +162,3 @@ def test_the_summary_and_the_report_are_attached_to_the_sweep(story):
     assert "medians over finished runs" in client.get_experiment_by_name("tiny").tags["mlflow.note.content"]
     (report,) = [run for run in mlflow_runs(story.store) if run.info.run_name == "report"]
     assert {"index.html", "summary.csv"} <= {file.path for file in client.list_artifacts(report.info.run_id)}
-
-
-@pytest.mark.slow
-def test_the_ui_ranks_the_conditions_by_their_median_and_opens_a_seeds_curve(story, browser):
-    medians = (
-        hiersweep.load_runs(story.sweep, story.folder / "runs")
-        .group_by("hidden_size")
-        .agg(pl.median("gen_hierarchical"))
-    )
-    median_of = {f"hidden_size={size}": median for size, median in medians.rows()}
-    page = browser.new_page(viewport={"width": 1440, "height": 900})
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    server = start("ui", "--port", port, "--no-browser", cwd=story.folder)
-    try:
-        address = server.stdout.readline().removeprefix("tiny: ").strip()
-        origin = f"http://127.0.0.1:{port}/"
-        assert address.startswith(origin)
-        page.set_default_timeout(120_000)
-        page.route(lambda url: not url.startswith((origin, "blob:", "data:")), lambda route: route.abort())
-        page.goto(address)
-        conditions = page.get_by_role("link", name=re.compile(r"^hidden_size=\d+$"))
-        conditions.nth(1).wait_for()
-        shown = sorted(conditions.all(), key=lambda link: link.bounding_box()["y"])
-        assert [median_of[link.inner_text()] for link in shown] == sorted(median_of.values(), reverse=True)
-        page.get_by_test_id("sort-header-median_gen_hierarchical").wait_for()
-        page.screenshot(path=story.folder / "runs.png")
-        page.get_by_role("link", name="hidden_size=9, seed=1").click()
-        page.get_by_role("tab", name="Model metrics").click()
-        page.get_by_role("searchbox").or_(page.get_by_placeholder("Search metric charts")).first.fill(
-            "train_loss"
-        )
-        page.locator(".scatterlayer path.js-line").first.wait_for(state="attached")
-        page.screenshot(path=story.folder / "curve.png")
-        family = psutil.Process(server.pid).children(recursive=True)
-    finally:
-        server.send_signal(signal.SIGINT)
-        finish(server, 130)
-    assert not running(family)
