@@ -158,9 +158,10 @@ def importance(targets: list[str], settings: list[str]) -> Figure:
         "importances",
         "What sets the best candidates apart",
         f"PED-ANOVA: how much each setting's values among the best {TOP_SHARE:.0%} of candidates differ from its "
-        "values among all. Those that did not learn rank last, so a setting also matters by deciding whether a "
-        "model learns. One that the sampler settled early varies little, and gets a small share however much it "
-        "matters. The shares add up to 1 even where the differences are noise: a hint, not a test.",
+        "values among all. Numbers are put into at most five bins. Candidates that did not learn rank last, so a "
+        "setting also matters by deciding whether a model learns. One that the sampler settled early varies little, "
+        "and gets a small share however much it matters. The shares add up to 1 even where the differences are "
+        "noise: a hint, not a test.",
         bars.encode(
             _score(alt.X, "importance", "share of importance"),
             alt.Y("setting:N", title=None, sort=settings),

@@ -207,3 +207,23 @@ def test_the_sampler_finds_the_better_space_and_keeps_to_each_ones_ranges(tmp_pa
     assert sum(point["cell"] == "lstm" for point in points[20:]) >= 15
     shares = importances(found)
     assert shares["cell"] > shares["dropout"]
+
+
+def test_a_number_and_a_choice_that_always_go_together_are_equally_important(tmp_path):
+    attention = {32: "none", 64: "location", 80: "content"}
+    space = [
+        {
+            "hidden_size": {"from": 32, "to": 80, "step": 16},
+            "attention": list(attention.values()),
+            "min_slots": 30,
+        },
+        {"hidden_size": [32, 48], "cell": "transformer"},
+    ]
+    planner = planner_of(search_file(tmp_path, tasks=TASKS, space=space, **ONE_SEED))
+    sizes = [32, 64, 80] * 12
+    field = candidates(planner.search, *[(size / 100 + n / 1000,) * 2 for n, size in enumerate(sizes)])
+    for candidate, size in zip(field, sizes, strict=True):
+        candidate.point = {"hidden_size": size, "attention": attention[size], "min_slots": 30}
+    assert importances(Findings(planner, None, field)) == pytest.approx(
+        {"hidden_size": 0.5, "attention": 0.5}
+    )
