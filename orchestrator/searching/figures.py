@@ -108,7 +108,7 @@ def history(search: Search, trials: pl.DataFrame) -> list[Figure]:
     chart += _candidates(x, _score(alt.Y, "search_figure", title, ends), trials, "label_history")
     caption = (
         "Candidates in the order tried. The line follows the best complete one, and the finalists are numbered. "
-        "A model that did not learn can score by chance, and never counts."
+        "Close ones share a label. A model that did not learn can score by chance, and never counts."
     )
     figures = [Figure("history", "Objective", caption, chart, _NOT_CONFIRMED)]
     if several:
