@@ -24,6 +24,16 @@ TINY = {
     "test_size": 20,
     "gen_size": 20,
 }
+CLASSIFIER = {
+    "form": "classification",
+    "hidden_size": 32,
+    "batch_size": 32,
+    "max_steps": 100,
+    "train_size": 2000,
+    "bidirectional": True,
+    "max_source_length": 12,
+}
+"""With `TINY`, these settings learn the task in about a second."""
 IN_PROCESS = hiersweep.Options(ray=False, mlflow=False)
 WITHOUT_SUMMARIES = "tags.`hiersweep.run_id` LIKE '%'"
 PLAIN = ("--no-ray", "--no-mlflow")

@@ -8,17 +8,10 @@ import pytest
 
 import hiersweep
 from hiersweep.orchestrator.searching.labels import joined_labels
-from tests.helpers import PLAIN
+from tests.helpers import CLASSIFIER, PLAIN
 from tests.orchestrator.searching.helpers import search_file
 
 ONE_SEED = {"seeds": 1, "prune": None, "confirm": {"candidates": 3, "seeds": 1}}
-CLASSIFIER = {
-    "form": "classification",
-    "hidden_size": 32,
-    "batch_size": 32,
-    "max_steps": 100,
-    "train_size": 2000,
-}
 
 
 def first_sentences(visit, tmp_path):

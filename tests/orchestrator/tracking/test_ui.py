@@ -9,17 +9,7 @@ import psutil
 import pytest
 
 import hiersweep
-from tests.helpers import finish, running, start, sweep_file
-
-CLASSIFIER = {
-    "form": "classification",
-    "hidden_size": 32,
-    "batch_size": 32,
-    "max_steps": 100,
-    "train_size": 2000,
-    "bidirectional": True,
-    "max_source_length": 12,
-}
+from tests.helpers import CLASSIFIER, finish, running, start, sweep_file
 
 
 @pytest.mark.slow
