@@ -134,7 +134,9 @@ def _standings(
 
 def _state(stored: str | None, is_running: bool) -> str:
     """Gives a run's state, from the status of its record if it has one."""
-    if stored in ("finished", "diverged", "abandoned"):
+    from hiersweep.orchestrator.store.results import COMPLETE
+
+    if stored in COMPLETE:
         return stored
     if is_running:
         return "running"

@@ -55,6 +55,7 @@ def has_taught_runs(conditions: Conditions) -> bool:
         "evidence": {"ambiguous", None},
         "shots": {0, None},
         "deciding_share": {0, None},
+        "withhold": {"strict", None},
     }
     runs = conditions.runs
     return any(name in runs.columns and set(runs[name]) - values for name, values in untaught.items())

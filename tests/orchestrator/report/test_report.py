@@ -106,6 +106,22 @@ def test_the_opening_says_what_is_missing(tmp_path):
         assert words in text
 
 
+@pytest.mark.parametrize(
+    ("settings", "taught"),
+    [
+        ({"withhold": "strict", "shots": 0}, False),
+        ({"withhold": "differing_auxiliaries"}, True),
+        ({"shots": 5}, True),
+        ({"deciding_share": 0.01}, True),
+        ({"evidence": "hierarchical"}, True),
+    ],
+)
+def test_the_page_says_that_training_fits_two_rules_only_where_it_does(tmp_path, settings, taught):
+    text = write_report(sweep("s", [settings], 2), tmp_path, figures=False).read_text()
+    assert ("<i>taught</i>" in text) == taught
+    assert ("The training sentences fit two rules" in text) != taught
+
+
 @pytest.mark.parametrize("metric", ["test_exact", "gen_exact", "gen_log_odds"])
 def test_one_run_with_one_metric_is_enough(tmp_path, metric):
     (tmp_path / "in.csv").write_text(f"condition,{metric}\na,0.25\n")
