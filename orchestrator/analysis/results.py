@@ -60,6 +60,8 @@ class SweepResults:
     The columns are `run_id`, `split`, `item`, `source`, `target`, `rival`, `paradigm` and `prediction`, and each score
     under the name that its mean has for the main gen set, such as `gen_exact`.
     """
+    taught_by_data: Callable[[], bool] | None = None
+    """Whether data files, or runs that others start from, have deciding examples. No setting shows those."""
 
 
 def pooling_notes(headlines: Collection[str]) -> list[str]:

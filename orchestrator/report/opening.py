@@ -50,7 +50,7 @@ def fixed_settings(conditions: Conditions) -> dict[str, str]:
 
 
 def has_taught_runs(conditions: Conditions) -> bool:
-    """Says whether the settings of some runs put examples on which the rules disagree into training."""
+    """Says whether some runs were trained on examples on which the rules disagree."""
     untaught: dict[str, set[object]] = {
         "evidence": {"ambiguous", None},
         "shots": {0, None},
@@ -58,7 +58,10 @@ def has_taught_runs(conditions: Conditions) -> bool:
         "withhold": {"strict", None},
     }
     runs = conditions.runs
-    return any(name in runs.columns and set(runs[name]) - values for name, values in untaught.items())
+    if any(name in runs.columns and set(runs[name]) - values for name, values in untaught.items()):
+        return True
+    taught_by_data = conditions.results.taught_by_data
+    return taught_by_data is not None and taught_by_data()
 
 
 def title(conditions: Conditions) -> str:

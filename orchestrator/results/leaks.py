@@ -48,13 +48,13 @@ class Training:
         found = np.zeros(len(dataset.splits[split]), dtype=bool)
         for run in self.runs:
             if (split, run.data_key) not in known:
-                trained = set(_inputs(self._dataset(run), "train", dataset.form))
+                trained = set(_inputs(self.dataset(run), "train", dataset.form))
                 met = [text in trained for text in _inputs(dataset, split, dataset.form)]
                 known[split, run.data_key] = np.array(met, dtype=bool)
             found |= known[split, run.data_key]
         return found
 
-    def _dataset(self, run: Run) -> grammar.Dataset:
+    def dataset(self, run: Run) -> grammar.Dataset:
         try:
             # `of` would push the dataset that is being scored out of the store's memory.
             return self.store.datasets.stored(run.data_key) or self.store.datasets.of(run, keep=False)

@@ -19,10 +19,12 @@ from hiersweep.orchestrator.config.settings import cell_value
 from hiersweep.orchestrator.results.comparing import compared_columns
 from hiersweep.orchestrator.results.data_notes import data_notes
 from hiersweep.orchestrator.results.items import NO_ITEMS, ItemScorer
+from hiersweep.orchestrator.results.leaks import may_leak
 from hiersweep.orchestrator.results.scores import LOG_ODDS, VARIATION, headline_of
 from hiersweep.orchestrator.results.scoring import TRACKED, Rescorer
 from hiersweep.orchestrator.results.settling import Settler, counted_plan, unscored_notes
 from hiersweep.orchestrator.results.skill import PERPLEXITY
+from hiersweep.orchestrator.results.teaching import Teaching
 from hiersweep.orchestrator.results.worked_example import worked_example
 from hiersweep.orchestrator.store import tables
 from hiersweep.orchestrator.store.left_out import left_out_notes
@@ -246,6 +248,14 @@ class Loader:
         every = {run.parts for run in self.plan.runs}
         return any(parts.extensions or any(parts.unfiled.values()) or parts.inert for parts in every)
 
+    def _taught_by_data(self) -> bool:
+        teaching = Teaching(self._store)
+        for run in filter(may_leak, self._runs.values()):
+            with suppress(Damaged):  # Loading the run says so.
+                if teaching.deciding_examples(run):
+                    return True
+        return False
+
     def results(self) -> SweepResults:
         """Gives all that a report or a summary is made from."""
         plan = self.plan
@@ -273,6 +283,7 @@ class Loader:
             curves=self.curves,
             predictions=lambda run_id: self.predictions([run_id]).drop("run_id"),
             items=self.items,
+            taught_by_data=self._taught_by_data,
             protocol=lambda row: (
                 not has_own_code and row["grammar"] not in edited and table_follows_protocol(row)
             ),

@@ -9,16 +9,16 @@ from enum import Enum
 from hashlib import sha256
 
 from hiersweep import grammar
-from hiersweep.grammar.datasets.describe import training_evidence
 from hiersweep.grammar.datasets.gen_sets import GenSet
 from hiersweep.grammar.language.cfg import BRACKETS
 from hiersweep.grammar.metrics.scoring import Metrics
 from hiersweep.orchestrator.common.errors import InputError, bad_input, suggest
 from hiersweep.orchestrator.config.runs import Run
 from hiersweep.orchestrator.inference.outputs import Outputs, read_outputs
-from hiersweep.orchestrator.results.leaks import leaked_rows, training_of
+from hiersweep.orchestrator.results.leaks import leaked_rows
 from hiersweep.orchestrator.results.scores import LOG_ODDS, output_counts, stored_outputs
 from hiersweep.orchestrator.results.scoring import Rescorer
+from hiersweep.orchestrator.results.teaching import Teaching
 from hiersweep.orchestrator.searching.definition import DEFAULT_METRIC, Search
 from hiersweep.orchestrator.store.datasets import gen_set_key
 from hiersweep.orchestrator.store.records import Record
@@ -60,14 +60,6 @@ class Score:
     """The model was trained on so many examples of its task on which the rules differ."""
 
 
-def _deciding_examples(dataset: grammar.Dataset, task: str) -> int:
-    """Counts the training examples of a task on which the rules differ, shots among them."""
-    if task not in dataset.markers:
-        return 0
-    shots = int(dataset.splits["train"].is_shot.sum()) if task == dataset.task else 0
-    return shots + int((training_evidence(dataset, task) == 1).sum())
-
-
 def _metrics(run: Run) -> Metrics:
     return {**run.parts.metrics, **run.parts.later_metrics}
 
@@ -85,7 +77,7 @@ class Scorer:
         self._metric = search.metric
         self._metric_place = search.metric_place
         self._rows: dict[str, list[int]] = {}
-        self._deciding: dict[tuple[str, str], int] = {}
+        self._teaching = Teaching(store)
         self._checked: set[tuple[str, str]] = set()
 
     def check_metric(self, run: Run) -> None:
@@ -126,7 +118,7 @@ class Scorer:
         score = Score(run.id, run.settings["task"], run.settings["seed"], record.status, error=record.error)
         if record.status == "failed":
             return score
-        score = replace(score, deciding_examples=self._taught_by(run))
+        score = replace(score, deciding_examples=self._teaching.deciding_examples(run))
         if record.status != "finished":
             return score
         counts = self._counts(run, stored_outputs(self._store, record)["gen"])
@@ -152,18 +144,6 @@ class Scorer:
             gen_examples=int(counts[self._metric][1]),
             skill=record.skill,
         )
-
-    def _taught_by(self, run: Run) -> int:
-        """Counts the deciding examples of the run's task, in its own training and in that of those it starts from."""
-        task = run.settings["task"]
-        total = 0
-        for trained in training_of(self._store, run).runs:
-            key = (trained.data_key, task)
-            if key not in self._deciding:
-                dataset = self._store.datasets.of(trained)
-                self._deciding[key] = _deciding_examples(dataset, task)
-            total += self._deciding[key]
-        return total
 
     def _gen_set_counts(self, run: Run, gen_set: GenSet, table: bytes | None) -> Counts:
         if not table:
