@@ -43,6 +43,10 @@ def test_no_run_is_recorded_twice():
     assert RUNS["run_id"].is_unique().all()
 
 
+def test_every_recorded_run_names_its_commit():
+    assert RUNS["commit"].str.contains("^[0-9a-f]{40}").fill_null(False).all()
+
+
 def test_the_recorded_curves_give_their_runs_steps_and_dev_accuracy():
     curves = pl.read_csv(ROOT / "results" / "curves.csv", schema_overrides={"run_id": pl.String})
     dev, keeps_last = (
