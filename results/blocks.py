@@ -16,6 +16,7 @@ from hiersweep.sweeps import published
 
 HIGH_ACCURACY = 0.91  # 2 of the authors' 100 runs at size 256 are above this
 _CHECKS = ["result", "runs", "theirs, or the criterion", "ours (95% interval)", "outcome"]
+_MODELS = ["model", "runs", "gen: theirs", "ours", "verdict", "test: theirs", "ours", "verdict"]
 
 
 def summary(findings: Findings) -> str:
@@ -53,13 +54,13 @@ def li(findings: Findings) -> str:
     return markdown(["L2 penalty", *(count(layers, "layer") for layers in depths)], rows)
 
 
-def _median(row: Row) -> list[str]:
+def _median(row: Row, digits: int = 2) -> list[str]:
     theirs = plain(row["published_median"])
     if row["draft"]:
         theirs += " (draft)"
     return [
         theirs,
-        plain(row["median"]),
+        plain(row["median"], digits),
         criteria.marked(row["caveat"] or row["undefined"] or row["verdict"]),
     ]
 
@@ -79,9 +80,16 @@ def models(findings: Findings) -> str:
         [criteria.model_name(gen), _runs(gen), *_median(gen), *_median(test)]
         for gen, test in findings.medians()
     ]
-    return markdown(
-        ["model", "runs", "gen: theirs", "ours", "verdict", "test: theirs", "ours", "verdict"], rows
-    )
+    return markdown(_MODELS, rows)
+
+
+def own_draws(findings: Findings) -> str:
+    """Gives the conditions that were also run with another dataset and order of lengths for each seed."""
+    rows = [
+        [criteria.model_name(gen), _runs(gen), *_median(gen, 3), *_median(test, 3)]
+        for gen, test in findings.medians("own_draws")
+    ]
+    return markdown(_MODELS, rows)
 
 
 def sizes(findings: Findings) -> str:
@@ -244,6 +252,7 @@ PAGES: dict[str, tuple[Callable[[Findings], str], ...]] = {
     "docs/replication.md": (summary, li, coverage, misses, scorer, hierarchical_only),
     "docs/replication-tables.md": (
         models,
+        own_draws,
         sizes,
         rate,
         advantages,

@@ -32,6 +32,7 @@ _MULLIGAN = _as_bundled("side_tasks", "few_shot")
 SELECTIONS = {
     **{name: ([name], _as_bundled(name)) for name in SWEPT},
     "mccoy": (list(SETTINGS), _as_bundled(*MCCOY_SWEEPS)),
+    "own_draws": (list(SETTINGS), _as_bundled("own_draws")),
     "side_tasks": (["task", "side_tasks"], _MULLIGAN & (pl.col("shots") == 0)),
     "few_shot": (["task", "side_tasks", "shots"], _MULLIGAN),
     "murty": (["task"], pl.col("sweep") == "murty2023"),
@@ -71,13 +72,13 @@ class Findings:
         rows = (row for name in SWEPT for row in self.statistics(name)["correlations"])
         return [row for row in rows if row["published"] is not None]
 
-    def medians(self) -> list[tuple[Row, Row]]:
+    def medians(self, name: str = "mccoy") -> list[tuple[Row, Row]]:
         """Sets each model's headline metric, and then its test_exact, beside McCoy et al.'s.
 
         A row's `ended` counts the runs that diverged too.
         """
-        ended = dict(Conditions(self.results("mccoy")).runs.group_by("_condition").len().iter_rows())
-        rows = [row | {"ended": ended[row["condition"]]} for row in self.statistics("mccoy")["published"]]
+        ended = dict(Conditions(self.results(name)).runs.group_by("_condition").len().iter_rows())
+        rows = [row | {"ended": ended[row["condition"]]} for row in self.statistics(name)["published"]]
         rows.sort(key=lambda row: (row["label"], row["metric"] == "test_exact"))
         return list(zip(rows[::2], rows[1::2], strict=True))
 

@@ -41,6 +41,9 @@ SPEARMAN = {
 }
 SPEARMAN_RANGE = {"hidden_size": (60, 357), "learning_rate": (0.0001, 0.00208)}
 
+# M20's released gen file of this condition holds questions, the side task, and their gen scores fit that file.
+SCORED_ON_SIDE_TASK = {"task": "tense", "side_tasks": "question:hierarchical", "auxiliaries": True}
+
 M21_TEST_EXACT = 0.97
 M21_TEST_PARTIAL = 0.99
 

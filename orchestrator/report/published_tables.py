@@ -91,10 +91,17 @@ def mccoy(data: Datasets, conditions: Conditions, statistics: Row) -> list[Block
     rows = statistics["published"]
     if any(row["draft"] for row in rows):
         caption += " Draft: the figures come from a draft of the authors' website."
+    if any(row["doubtful"] for row in rows):
+        caption += (
+            " Doubtful: their figure appears to have been measured on questions, the side task that was taught, and "
+            "ours is measured on tense. That verdict is no test of a replication."
+        )
     shown = _with_outcomes(rows)
     for row in shown:
         if row["draft"]:
             row["label"] += " (draft)"
+        if row["doubtful"]:
+            row["label"] += " (doubtful)"
     headline = [row for row in shown if row["metric"] != "test_exact"]
     test = [row for row in shown if row["metric"] == "test_exact"]
     named = " or ".join(dict.fromkeys(in_words(row["metric"], {}) for row in headline))

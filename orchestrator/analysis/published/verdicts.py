@@ -204,6 +204,9 @@ def compare(conditions: Conditions) -> list[Row]:
         for metric, spread in entry.metrics.items():
             values = runs["test_exact" if metric == "test_exact" else "gen"].drop_nulls().to_numpy()
             row: Row = {"metric": metric, "draft": entry.draft}
+            row["doubtful"] = metric != "test_exact" and matches(
+                entry.settings, published.SCORED_ON_SIDE_TASK
+            )
             row |= against(values, spread, band(entry.bands[metric], len(values)))
             rows.append(of_condition(conditions, condition, row, reason))
     return rows

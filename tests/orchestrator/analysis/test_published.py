@@ -13,6 +13,7 @@ from hiersweep.orchestrator.analysis.results import SweepResults
 from hiersweep.orchestrator.analysis.summary import by_condition, summarize
 from hiersweep.orchestrator.config.settings import cell_value
 from hiersweep.orchestrator.report.sweep_page import sweep_page
+from hiersweep.orchestrator.report.writing import write_report
 from hiersweep.orchestrator.results.table_files import read_table
 from hiersweep.sweeps.published import LI_GRID, SETTINGS, Spread, mccoy2020, published_conditions
 from results.authors import BY, authors_runs
@@ -57,6 +58,24 @@ def test_the_authors_runs_never_differ_from_themselves(conformance):
     assert len(rows) == 84
     assert all(row["difference"] == approx(0) and row["inside_range"] == 100 for row in rows)
     assert sorted(row["verdict"] for row in rows) == ["agrees"] * 84
+
+
+def test_the_published_gen_scores_that_no_gen_set_allows_are_marked(conformance):
+    """No output is both the hierarchical and the linear one, so the two shares cannot add up to more than 1."""
+    runs = authors_runs(conformance / "published")
+    conditions = Conditions(SweepResults("", "", runs, list(SETTINGS)))
+    both = pl.col("gen_exact") + pl.col("gen_agree_recent") > 1.01
+    impossible = conditions.runs.filter(both, evidence="ambiguous")["_condition"]
+    [row] = [row for row in all_statistics(conditions)["published"] if row["doubtful"]]
+    assert impossible.to_list() == [row["condition"]] * 98 and row["metric"] == "gen_main_verb"
+
+
+@pytest.mark.parametrize("auxiliaries", [True, False])
+def test_the_page_says_which_published_figure_is_doubtful(tmp_path, auxiliaries):
+    condition = {"task": "tense", "side_tasks": "question:hierarchical", "auxiliaries": auxiliaries}
+    runs = results([NO_ATTENTION | condition], [[0.9] * 6], [])
+    page = write_report(runs, tmp_path, figures=False).read_text()
+    assert ("(doubtful)" in page) == ("measured on questions" in page) == auxiliaries
 
 
 def test_each_of_the_42_conditions_finds_itself():
