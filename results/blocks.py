@@ -16,7 +16,6 @@ from hiersweep.sweeps import published
 
 HIGH_ACCURACY = 0.91  # 2 of the authors' 100 runs at size 256 are above this
 _CHECKS = ["result", "runs", "theirs, or the criterion", "ours (95% interval)", "outcome"]
-_MODELS = ["model", "runs", "gen: theirs", "ours", "verdict", "test: theirs", "ours", "verdict"]
 
 
 def summary(findings: Findings) -> str:
@@ -54,7 +53,7 @@ def li(findings: Findings) -> str:
     return markdown(["L2 penalty", *(count(layers, "layer") for layers in depths)], rows)
 
 
-def _median(row: Row, digits: int = 2) -> list[str]:
+def _median(row: Row, digits: int) -> list[str]:
     theirs = plain(row["published_median"])
     if row["draft"]:
         theirs += " (draft)"
@@ -74,22 +73,23 @@ def _runs(row: Row) -> str:
     return f"{row['n']} ({', '.join(remarks)})" if remarks else str(row["n"])
 
 
+def _medians(findings: Findings, selection: str, digits: int) -> str:
+    header = ["model", "runs", "gen: theirs", "ours", "verdict", "test: theirs", "ours", "verdict"]
+    rows = [
+        [criteria.model_name(gen), _runs(gen), *_median(gen, digits), *_median(test, digits)]
+        for gen, test in findings.medians(selection)
+    ]
+    return markdown(header, rows)
+
+
 def models(findings: Findings) -> str:
     """Gives a row for each of McCoy et al.'s conditions that has runs."""
-    rows = [
-        [criteria.model_name(gen), _runs(gen), *_median(gen), *_median(test)]
-        for gen, test in findings.medians()
-    ]
-    return markdown(_MODELS, rows)
+    return _medians(findings, "mccoy", digits=2)
 
 
 def own_draws(findings: Findings) -> str:
     """Gives the conditions that were also run with another dataset and order of lengths for each seed."""
-    rows = [
-        [criteria.model_name(gen), _runs(gen), *_median(gen, 3), *_median(test, 3)]
-        for gen, test in findings.medians("own_draws")
-    ]
-    return markdown(_MODELS, rows)
+    return _medians(findings, "own_draws", digits=3)
 
 
 def sizes(findings: Findings) -> str:
