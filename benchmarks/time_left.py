@@ -27,7 +27,9 @@ SWEEPS = (
     "squashing",
     "multitask",
     "tree_units",
+    "unambiguous",
 )
+_FEWEST_RUNS = 12
 _START_SECONDS = 15.0
 """A worker takes so long to start and to get its data. Each further worker starts a second later."""
 
@@ -40,18 +42,21 @@ class Recorded(NamedTuple):
     seconds: float
 
 
-def recorded(sweep: str) -> dict[str, Recorded]:
-    """The timed runs of a bundled sweep, by id."""
-    with RUNS.open() as file:
-        rows = {
-            row["run_id"]: row for row in csv.DictReader(file) if row["cpu_seconds"] and row["sweep"] == sweep
-        }
+def recordings(sweep: str) -> dict[tuple[str, str], dict[str, Recorded]]:
+    """Returns the timed runs of a bundled sweep by id, for each commit and processor that trained some.
+
+    They are kept apart because their steps differ several times in speed, as those of one command never do.
+    """
     runs = hiersweep.plan(sweep).runs
-    return {
-        run.id: Recorded(run, int(rows[run.id]["steps"]), float(rows[run.id]["cpu_seconds"]))
-        for run in runs
-        if run.id in rows
-    }
+    with RUNS.open() as file:
+        rows = {row["run_id"]: row for row in csv.DictReader(file) if row["cpu_seconds"]}
+    found: dict[tuple[str, str], dict[str, Recorded]] = {}
+    for run in runs:
+        row = rows.get(run.id)
+        if row and row["sweep"] == sweep:
+            recording = found.setdefault((row["commit"][:7], row["hardware"]), {})
+            recording[run.id] = Recorded(run, int(row["steps"]), float(row["cpu_seconds"]))
+    return found
 
 
 def _steps_after(cohort: Sequence[Recorded], seconds: float) -> dict[str, int]:
@@ -110,14 +115,16 @@ def main() -> None:
         f"{'sweep':<16}{'runs':>5}{'cores':>6}{'at 1 min':>10}{'least':>7}{'median':>8}{'most':>7}{'within 2×':>11}"
     )
     for sweep in SWEEPS:
-        runs = recorded(sweep)
-        for cores in options.cores:
-            found = ratios(runs, cores)
-            within = sum(0.5 <= ratio <= 2 for ratio in found) / len(found)
-            print(
-                f"{sweep:<16}{len(runs):>5}{cores:>6}{found[0]:>10.2f}{min(found):>7.2f}{median(found):>8.2f}"
-                f"{max(found):>7.2f}{within:>11.1%}"
-            )
+        for runs in recordings(sweep).values():
+            if len(runs) < _FEWEST_RUNS:
+                continue
+            for cores in options.cores:
+                found = ratios(runs, cores)
+                within = sum(0.5 <= ratio <= 2 for ratio in found) / len(found)
+                print(
+                    f"{sweep:<16}{len(runs):>5}{cores:>6}{found[0]:>10.2f}{min(found):>7.2f}"
+                    f"{median(found):>8.2f}{max(found):>7.2f}{within:>11.1%}"
+                )
 
 
 if __name__ == "__main__":

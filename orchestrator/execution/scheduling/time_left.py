@@ -46,6 +46,10 @@ class _Length:
         """By how many patiences it outlasts `least`. After a long `min_steps`, most runs have little left to learn."""
         return 2 if self.least > 2 * self.patience else 4
 
+    def overrun(self, step: int) -> float:
+        """Returns the patiences by which a run at this step has outlasted `least`."""
+        return max(0, step - self.least) / self.patience if self.patience else 0
+
     def steps_left(self, step: int, overrun: float) -> float:
         end = self.least + overrun * self.patience
         if step > self.least:
@@ -135,8 +139,11 @@ class TimeLeft:
                 self._advance(run, step)
         for run in ended.keys() - self._ended:
             self._end(run, ended[run])
-        left = {run: self._work_left(run) for run in self._lengths if run not in self._ended}
         training = {run for steps in cohorts.values() for run in steps}
+        overruns = self._overruns + sum(
+            self._lengths[run].overrun(self._steps.get(run, 0)) for run in training
+        )
+        left = {run: self._work_left(run, overruns) for run in self._lengths if run not in self._ended}
         waiting = [work for run, work in left.items() if run not in training]
         workers = self._count_workers(now, len(cohorts))
         self._note_paces(now, cohorts, workers if waiting and ended else None)
@@ -179,11 +186,12 @@ class TimeLeft:
         self._done[run] = self._done.get(run, 0) + length.scoring * self._step_work[run]
         if length.patience and length.least < length.most:
             self._stopped_early += 1
-            self._overruns += (self._steps.get(run, 0) - length.least) / length.patience
+            self._overruns += length.overrun(self._steps.get(run, 0))
 
-    def _work_left(self, run: str) -> float:
+    def _work_left(self, run: str, overruns: float) -> float:
+        """`overruns` includes those of the runs still in training, since short runs are the first to end."""
         length = self._lengths[run]
-        overrun = (_GUESSES * length.guessed_overrun + self._overruns) / (_GUESSES + self._stopped_early)
+        overrun = (_GUESSES * length.guessed_overrun + overruns) / (_GUESSES + self._stopped_early)
         return length.steps_left(self._steps.get(run, 0), overrun) * self._step_work[run]
 
     def _count_workers(self, now: float, training: int) -> int:

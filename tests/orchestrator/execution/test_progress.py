@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 import hiersweep
-from benchmarks.time_left import Recorded, ratios, recorded
+from benchmarks.time_left import Recorded, ratios, recordings
 from hiersweep.orchestrator.execution import progress
 from hiersweep.orchestrator.execution.scheduling.time_left import TimeLeft
 from hiersweep.orchestrator.store.leases import Lease
@@ -43,7 +43,7 @@ def test_the_time_left_leaves_out_the_wait_for_the_first_step(tmp_path, monkeypa
 
 @pytest.mark.parametrize(("sweep", "cores"), [("architectures", 8), ("multitask", 2), ("tree_units", 2)])
 def test_the_time_left_of_a_recorded_sweep_holds_within_a_factor_of_two(sweep, cores):
-    found = ratios(recorded(sweep), cores, pause=10)
+    found = ratios(recordings(sweep)["8ae76c9", "Intel(R) Xeon(R) Processor @ 2.60GHz"], cores, pause=10)
     # Nothing tells when the last run will run out of patience, so the very end may miss.
     assert all(0.5 <= ratio <= 2 for ratio in found[:-12])
 
@@ -60,6 +60,15 @@ def test_a_run_that_goes_on_far_past_its_expected_length_is_not_taken_to_be_near
     time_left = following([run])
     time_left.look(0, {"cohort": {run.id: 199_000}}, {})
     assert time_left.look(10, {"cohort": {run.id: 200_000}}, {}).seconds_left == pytest.approx(400, abs=1)
+
+
+def test_runs_that_go_on_long_lengthen_the_runs_that_wait_before_any_has_ended():
+    runs = runs_of(None, seeds=103, patience=3, eval_every=1000, min_steps=30_000)
+    time_left = following(runs)
+    for now, step in [(0, 59_000), (3, 60_000)]:
+        estimate = time_left.look(now, {"cohort": {run.id: step for run in runs[:3]}}, {})
+    # Each of the hundred is expected to last as long as these three at least, at 1,000 steps a second.
+    assert estimate.seconds_left > 100 * 60
 
 
 def test_steps_from_a_checkpoint_are_no_guide_to_the_pace():
