@@ -60,7 +60,7 @@ def _marks(conditions: Conditions, rows: list[Row], paper: str) -> list[Row]:
 def add_marks(data: Datasets, conditions: Conditions, statistics: Row) -> None:
     """Adds what the figures draw of the published results. A figure travels alone, so it has only what compares."""
     comparable = {
-        key: [row for row in statistics[key] if not row["caveat"]]
+        key: [row for row in statistics[key] if not (row["caveat"] or row.get("doubtful"))]
         for key in ("published", "published_li", "published_grid", "published_errors")
     }
     marks = _marks(conditions, comparable["published"], PUBLISHED)

@@ -153,11 +153,10 @@ def error_means(conditions: Conditions) -> list[Row]:
     """Sets our mean share of each kind of error beside McCoy et al.'s."""
     rows: list[Row] = []
     for condition, runs, entry in published_among(conditions):
-        shared = {
-            "condition": condition,
-            "label": conditions.labels[condition],
-            "caveat": caveat(conditions, runs),
-        }
+        reason = caveat(conditions, runs)
+        if matches(entry.settings, published.SCORED_ON_SIDE_TASK):
+            reason = "theirs appears to have been measured on questions"
+        shared = {"condition": condition, "label": conditions.labels[condition], "caveat": reason}
         rows += (
             shared | {"metric": metric, "mean": runs[metric].mean(), "published_mean": mean}
             for metric, mean in entry.means.items()

@@ -11,6 +11,7 @@ from hiersweep.orchestrator.report.figures.marks import (
     GOLD,
     IN_ORDER,
     PLAIN,
+    SHORT_COUNT,
     TOOLTIP,
     FigureLook,
     data,
@@ -18,9 +19,7 @@ from hiersweep.orchestrator.report.figures.marks import (
 )
 
 _ON_LOG_AXIS = ("train_loss", "dev_loss")
-_STEPS = alt.X("step:Q", title="training step").axis(
-    labelExpr="datum.value ? format(datum.value, '~s') : '0'", tickCount=4
-)
+_STEPS = alt.X("step:Q", title="training step").axis(labelExpr=SHORT_COUNT, tickCount=4)
 
 
 def _y(column: str, measure: str, look: FigureLook) -> alt.Y:

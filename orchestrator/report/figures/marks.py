@@ -18,6 +18,8 @@ GREY = "#b4bcc6"
 PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", INK, "#e69f00", "#999999"]
 """The colours are after Okabe and Ito, and stay apart for colour-blind readers."""
 PLAIN = ".10~g"  # 150 and 0.0005, never 1.5e+2
+SHORT_COUNT = "datum.value ? format(datum.value, '~s') : '0'"
+"""This labels an axis with 0, 500 and 1k. An axis's own format would give all its labels one unit."""
 PUBLISHED = "McCoy et al. (2020)"
 DRAFT = "a draft of theirs"
 LI = "Li et al. (2025)"

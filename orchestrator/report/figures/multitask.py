@@ -10,6 +10,7 @@ from hiersweep.orchestrator.report.figures.charts import INK, LETTER, METRIC, TI
 from hiersweep.orchestrator.report.figures.layout import Axis
 from hiersweep.orchestrator.report.figures.marks import (
     IN_ORDER,
+    SHORT_COUNT,
     TOOLTIP,
     FigureLook,
     dots,
@@ -22,7 +23,9 @@ from hiersweep.orchestrator.report.figures.marks import (
 def few_shot(axis: Axis, sides: Sequence[str], rules: Sequence[str], targets: int, look: FigureLook) -> Any:
     """Draws means against the number of shots, on a log axis that has room for 0."""
     x = alt.X(f"{axis.x}:Q", title="shots (log scale)").scale(type="symlog", nice=False, padding=10)
-    x = x.axis(values=axis.levels, format="d", labelOverlap="greedy", labelSeparation=2, labelFontSize=11)
+    x = x.axis(
+        values=axis.levels, labelExpr=SHORT_COUNT, labelOverlap="greedy", labelSeparation=2, labelFontSize=11
+    )
     y: dict[str, Any] = {"title": TITLE, "scale": scale(METRIC)}
     colour = look.colour("_sides", sides, "side tasks")
     dashes = alt.Scale(

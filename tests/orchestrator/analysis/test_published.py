@@ -78,6 +78,17 @@ def test_the_page_says_which_published_figure_is_doubtful(tmp_path, auxiliaries)
     assert ("(doubtful)" in page) == ("measured on questions" in page) == auxiliaries
 
 
+@pytest.mark.parametrize("auxiliaries", [True, False])
+def test_no_figure_draws_a_doubtful_published_score(auxiliaries):
+    condition = {"task": "tense", "side_tasks": "question:hierarchical", "auxiliaries": auxiliaries}
+    conditions = Conditions(results([NO_ATTENTION | condition], [[0.9] * 6], []))
+    drawn = sweep_page(conditions, by_condition(conditions), all_statistics(conditions)).datasets
+    marked = set(drawn["published_marks"]["shown_on"])
+    assert "test_exact" in marked
+    assert ("gen" in marked) == ("error_means" in drawn) == (not auxiliaries)
+    assert ("measured on questions" in str(drawn["published_errors"]["note"][0])) == auxiliaries
+
+
 def test_each_of_the_42_conditions_finds_itself():
     conditions = [{"attention": None} | condition for condition in published_conditions()]
     rows = statistics(results(conditions, [[0.5]] * 42, list(SETTINGS)))["published"]
