@@ -83,7 +83,7 @@ def _medians(findings: Findings, selection: str, digits: int) -> str:
 
 
 def models(findings: Findings) -> str:
-    """Gives a row for each of McCoy et al.'s conditions that has runs."""
+    """Gives a row for each of McCoy et al.'s conditions."""
     return _medians(findings, "mccoy", digits=2)
 
 
